@@ -1,0 +1,51 @@
+"""k-nearest neighbours: classify, estimate and recommend from the nearest stored cases."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nearkin.errors import InputError, NearkinWarning
+
+if TYPE_CHECKING:
+    from nearkin.kernels.threads import thread_limit
+    from nearkin.learning.report import Report
+    from nearkin.model import Model, fit
+    from nearkin.search.index import Index
+    from nearkin.search.protocol import Hits
+    from nearkin.tables.reading import read
+
+__version__ = "0.1.0"
+__all__ = [
+    "Hits",
+    "Index",
+    "InputError",
+    "Model",
+    "NearkinWarning",
+    "Report",
+    "fit",
+    "read",
+    "thread_limit",
+]
+
+# Numba, Polars and scikit-learn are slow to import, so each waits for the first name that needs it.
+_HOMES = {
+    "Hits": "search.protocol",
+    "Index": "search.index",
+    "Model": "model",
+    "Report": "learning.report",
+    "fit": "model",
+    "read": "tables.reading",
+    "thread_limit": "kernels.threads",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "neighbors":
+        return importlib.import_module("nearkin.neighbors")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"nearkin.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""The machine: compilation, threads, vector instructions and selection. It knows no metric."""

@@ -1,0 +1,1 @@
+"""Finding neighbours: the protocol, the methods behind it, and `Index`."""

@@ -1,0 +1,142 @@
+"""Turn what a caller passes into what a kernel can trust, or say what is wrong with it."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin.errors import InputError
+from nearkin.kernels.matrix import READABLE, first_row_beyond, matrix_of
+from nearkin.search.protocol import EVERY_ROW, Eligibility
+
+MOST_ROWS = 2**31 - 1
+MOST_COLUMNS = 1_000_000
+MOST_PADDED_K = 1_000_000  # k may pass the row count, but not by enough to be a slip
+
+
+def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
+    """Give an array of a type that kernels read, without a copy if it already is one."""
+    if type(values) is np.ndarray and values.dtype in READABLE:
+        return values
+    if hasattr(values, "tocsr"):
+        raise InputError(f"The {name} are a sparse matrix. Pass a dense array: .toarray().")
+    if np.ma.is_masked(values):
+        raise InputError(f"The {name} have masked values. Fill them, or drop their rows.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"The {name} are not a rectangular array of numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"The {name} must be real numbers, not {array.dtype}.")
+    if array.dtype.kind == "b":
+        return array.view(np.uint8)
+    native = array.dtype.newbyteorder("=")
+    widened = np.float32 if native.itemsize < 4 else np.float64
+    return array.astype(native if native in READABLE else widened, copy=False)
+
+
+def check_shape(rows: NDArray[Any]) -> None:
+    """Require a matrix with at least one row and one column."""
+    if rows.ndim and not len(rows):
+        raise InputError("There are no rows to index.")
+    if rows.ndim != 2:
+        cure = " For one column, use X.reshape(-1, 1)." if rows.ndim == 1 else ""
+        raise InputError(f"The rows must be a 2-D array, but their shape is {rows.shape}.{cure}")
+    if not rows.shape[1]:
+        raise InputError("The rows have no columns.")
+    if len(rows) > MOST_ROWS or rows.shape[1] > MOST_COLUMNS:
+        raise InputError(
+            f"An index holds at most {MOST_ROWS:,} rows of {MOST_COLUMNS:,} columns, "
+            f"but the shape is {rows.shape}."
+        )
+
+
+def as_queries(values: ArrayLike, columns: int) -> NDArray[Any]:
+    """Give the queries as a matrix of the index's width. A single vector is one query."""
+    queries = as_numbers(values, "queries")
+    if queries.ndim == 1:
+        queries = queries[None]
+    if queries.ndim != 2:
+        raise InputError(f"The queries must be a 2-D array, but their shape is {queries.shape}.")
+    if queries.shape[1] != columns:
+        raise InputError(
+            f"The queries have {queries.shape[1]} columns, but the index has {columns}."
+        )
+    return queries
+
+
+def check_values(array: NDArray[Any], largest: float, name: str) -> None:
+    """Refuse NaN, infinity and values whose distances could overflow, naming the first."""
+    row = first_row_beyond(matrix_of(array), largest) if array.dtype.kind == "f" else -1
+    if row < 0:
+        return
+    column = int(np.argmin(np.abs(array[row], dtype=np.float64) <= largest))
+    value, place = array[row, column], f"row {row}, column {column} of the {name}"
+    if np.isfinite(value):
+        raise InputError(
+            f"The value {value:g} at {place} is too large: distances overflow beyond "
+            f"{largest:g}. Rescale the data."
+        )
+    kind = "NaN" if np.isnan(value) else "infinity"
+    raise InputError(f"There is {kind} at {place}. Fill it in, or drop the row.")
+
+
+def as_k(k: int, rows: int) -> int:
+    """Require a whole number of neighbours, at least one."""
+    if isinstance(k, bool) or not hasattr(k, "__index__"):
+        raise InputError(f"k must be a whole number, not {k!r}.")
+    k = operator.index(k)
+    if k < 1:
+        raise InputError(f"k must be at least 1, not {k}.")
+    if k > max(rows, MOST_PADDED_K):
+        raise InputError(f"k is {k:,}, but the index has only {rows:,} rows.")
+    return k
+
+
+def as_id_list(values: Any, name: str) -> NDArray[np.int64]:
+    """Give a fresh one-dimensional int64 array."""
+    array = np.atleast_1d(list(values) if isinstance(values, set | frozenset) else values)
+    if array.size and array.dtype.kind not in "iu":
+        cure = " For a mask, pass np.flatnonzero(mask)." if array.dtype.kind == "b" else ""
+        raise InputError(f"{name} must hold whole-number ids, not {array.dtype}.{cure}")
+    if array.ndim != 1:
+        raise InputError(f"{name} must be one-dimensional, but its shape is {array.shape}.")
+    if array.dtype == np.uint64 and array.size and array.max() > np.iinfo(np.int64).max:
+        raise InputError(f"{name} holds {array.max()}, but ids must be below 2**63.")
+    return array.astype(np.int64)
+
+
+def as_ids(values: ArrayLike | None, rows: int) -> NDArray[np.int64]:
+    """Give one distinct, non-negative id for each row: by default its number."""
+    if values is None:
+        return np.arange(rows, dtype=np.int64)
+    ids = as_id_list(values, "ids")
+    if len(ids) != rows:
+        raise InputError(f"There are {len(ids):,} ids for {rows:,} rows.")
+    ordered = np.sort(ids)
+    if ordered[0] < 0:
+        raise InputError(f"Ids must not be negative, but one is {ordered[0]}.")
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(repeated):
+        raise InputError(f"Ids must be distinct, but {repeated[0]} is repeated.")
+    return ids
+
+
+def as_rules(rules: Eligibility, rows: int, queries: int) -> Eligibility:
+    """Require that each rule in force covers every row and every query."""
+    lengths = {}
+    if len(rules.allowed):
+        lengths |= {"allowed": rows}
+    if len(rules.left_out):
+        lengths |= {"groups": rows, "left_out": queries}
+    if len(rules.starts):
+        lengths |= {"keys": rows, "starts": queries, "stops": queries}
+    arrays = {}
+    for name, length in lengths.items():
+        arrays[name] = np.require(getattr(rules, name), getattr(EVERY_ROW, name).dtype, "CAW")
+        if arrays[name].shape != (length,):
+            raise InputError(f"{name} must hold {length:,} values, not {arrays[name].shape}.")
+    return Eligibility(**arrays)

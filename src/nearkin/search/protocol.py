@@ -1,0 +1,71 @@
+"""What every search method is given and what it answers.
+
+A method may assume that its input is checked: `Index` is the only door to it.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.kernels.compiling import inline
+
+_NO_NUMBERS = np.empty(0, np.int64)
+
+
+class Hits(NamedTuple):
+    """Each query's neighbours, nearest first, and at equal distances the lower id first.
+
+    `ids` and `distances` are (queries, k). `counts` says how many of a query's places are
+    filled; the rest hold id -1 at infinity.
+    """
+
+    ids: NDArray[np.int64]
+    distances: NDArray[np.float64]
+    counts: NDArray[np.int64]
+
+
+class Eligibility(NamedTuple):
+    """Which rows each query may be given. A rule whose arrays are empty is not in force.
+
+    The rules apply before ranking. Leaving out one id is leaving out a group, with the ids as
+    the groups. "Earlier than" and "same as" are spans of a key that sorts rows that way.
+    """
+
+    allowed: NDArray[np.bool_] = np.empty(0, np.bool_)  # [row], for every query alike
+    groups: NDArray[np.int64] = _NO_NUMBERS  # [row]
+    left_out: NDArray[np.int64] = _NO_NUMBERS  # [query]: the group that it may not be given
+    keys: NDArray[np.int64] = _NO_NUMBERS  # [row]
+    starts: NDArray[np.int64] = _NO_NUMBERS  # [query]: it may be given start <= key < stop
+    stops: NDArray[np.int64] = _NO_NUMBERS  # [query]
+
+    def of_queries(self, chosen: slice | NDArray[np.intp]) -> "Eligibility":
+        """Give the rules for some of the queries."""
+        rules = {name: getattr(self, name) for name in ("left_out", "starts", "stops")}
+        return self._replace(**{name: rule[chosen] for name, rule in rules.items() if len(rule)})
+
+
+EVERY_ROW = Eligibility()
+
+
+@inline
+def is_restricted(rules: Eligibility) -> bool:
+    """Tell whether any rule is in force."""
+    return len(rules.allowed) + len(rules.left_out) + len(rules.starts) > 0
+
+
+@inline
+def is_eligible(rules: Eligibility, query: int, row: int) -> bool:
+    """Tell whether a query may be given a row."""
+    if len(rules.allowed) and not rules.allowed[row]:
+        return False
+    if len(rules.left_out) and rules.groups[row] == rules.left_out[query]:
+        return False
+    return not len(rules.starts) or rules.starts[query] <= rules.keys[row] < rules.stops[query]
+
+
+class Method(Protocol):
+    """A way of searching. Every exact method gives the same answers, bit for bit."""
+
+    def nearest(self, queries: NDArray[Any], k: int, rules: Eligibility) -> Hits:
+        """Find the k nearest eligible rows for each query, where k is at most the row count."""
