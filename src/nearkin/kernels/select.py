@@ -78,7 +78,10 @@ def _merge_runs(pairs: Pairs, source: int, start: int, middle: int, stop: int) -
             left < middle and precedes(distances[left], ids[left], distances[right], ids[right])
         )
         taken = left if from_left else right
-        pairs.distances[1 - source, place], pairs.ids[1 - source, place] = distances[taken], ids[taken]
+        pairs.distances[1 - source, place], pairs.ids[1 - source, place] = (
+            distances[taken],
+            ids[taken],
+        )
         left += from_left
         right += not from_left
 
@@ -94,7 +97,10 @@ def sort_pairs(pairs: Pairs, count: int) -> None:
             _merge_runs(pairs, source, start, min(start + run, count), min(start + 2 * run, count))
         source, run = 1 - source, 2 * run
     for place in range(count if source else 0):
-        pairs.distances[0, place], pairs.ids[0, place] = pairs.distances[1, place], pairs.ids[1, place]
+        pairs.distances[0, place], pairs.ids[0, place] = (
+            pairs.distances[1, place],
+            pairs.ids[1, place],
+        )
 
 
 @kernel
@@ -114,4 +120,7 @@ def merge_parts(
         sort_pairs(pairs, count)
         counts[0, query] = min(count, k)
         for place in range(counts[0, query]):
-            distances[0, query, place], ids[0, query, place] = pairs.distances[0, place], pairs.ids[0, place]
+            distances[0, query, place], ids[0, query, place] = (
+                pairs.distances[0, place],
+                pairs.ids[0, place],
+            )

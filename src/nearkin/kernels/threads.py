@@ -148,7 +148,9 @@ def run_tasks(task: Task, count: int, threads: int, cycles: float) -> None:
     """
     threads = min(threads, count)
     # Python handles signals only on the main thread, and not while that is inside a kernel.
-    caller_works = cycles < _BRIEF * count or threading.current_thread() is not threading.main_thread()
+    caller_works = (
+        cycles < _BRIEF * count or threading.current_thread() is not threading.main_thread()
+    )
     if threads <= 1 and caller_works:
         for number in range(count):
             task(number, _NEVER_STOPPED)

@@ -156,7 +156,9 @@ class _Tile:
         for member, sums, bits in zip(self.members, self.sums, passed, strict=True):
             self.queries.passed.store(bits, member)
             for place, slot in enumerate(sums):
-                self.queries.sums.store(self.builder.load(slot), member, I64(place * self.form.lanes))
+                self.queries.sums.store(
+                    self.builder.load(slot), member, I64(place * self.form.lanes)
+                )
 
 
 def make_tile(form: Instructions, queries: int, strips: int) -> Any:

@@ -94,7 +94,9 @@ def offer(ranking: Ranking, tally: Tally, row: int, away: float) -> Tally:
             break
         if is_eligible(ranking.rules, tally.query, row):
             pairs.distances[0, tally.size], pairs.ids[0, tally.size] = away, id_
-            tally = Tally(tally.query, tally.prepared, tally.size + 1, tally.cutoff, tally.cutoff_id)
+            tally = Tally(
+                tally.query, tally.prepared, tally.size + 1, tally.cutoff, tally.cutoff_id
+            )
             wanted -= 1
             if tally.size == pairs.ids.shape[1]:
                 sort_pairs(pairs, tally.size)
@@ -125,7 +127,9 @@ def _cut(pairs: Pairs, tally: Tally, k: int) -> Tally:
 
 
 @inner
-def rank_equidistant(metric: Metric, ranking: Ranking, query: int, rows: NDArray[np.int32]) -> float:
+def rank_equidistant(
+    metric: Metric, ranking: Ranking, query: int, rows: NDArray[np.int32]
+) -> float:
     """Rank rows that are all equally far from the query, and give the k-th distance so far."""
     tally = resume(metric, ranking, query)
     if len(rows):

@@ -36,6 +36,7 @@ FINEST_STEP = 2.0**-40  # as a share of the block's unit, so that squares fit in
 SINGLE_ROUNDING = 2.0**-20  # well above float32's relative error, 2**-24
 _SMALLEST_UNIT = 1e-140
 import os
+
 _STAGE_COLUMNS = int(os.environ.get("STAGEC", 64))  # a test costs about as much as ten columns
 _MOST_STAGES = int(os.environ.get("STAGES", 6))
 

@@ -1,5 +1,6 @@
 """The scan as a search method: build its layout, and share each search among threads."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ from nearkin.search.scan.tree import BLOCK, NO_BLOCK, START, STOP, grow_tree
 from nearkin.search.scan.walk import Layout, find_homes, search_batch
 from nearkin.search.twins import chain_twins
 
-import os
-_BLOCK_BYTES = int(os.environ.get("BB", 1024)) << 10  # the codes of the largest block; most are two thirds of that
+_BLOCK_BYTES = (
+    int(os.environ.get("BB", 1024)) << 10
+)  # the codes of the largest block; most are two thirds of that
 _BLOCK_ROWS = 768, int(os.environ.get("BR", 2048))
 _BATCH_BYTES = int(os.environ.get("BATCH", 4)) << 20  # one thread's working memory
 _FEW_QUERIES = 24  # for each thread; with fewer, reading the codes costs more than using them
@@ -50,7 +52,9 @@ class Scan:
 
         def task(part: int, stop: StopFlag, _alive: object = queries) -> None:
             hits = Hits(ids[part], distances[part], counts[part])
-            search_batch(self._metric, self._layout, matrix, everyone, rules, hits, part, threads, stop)
+            search_batch(
+                self._metric, self._layout, matrix, everyone, rules, hits, part, threads, stop
+            )
 
         run_tasks(task, threads, threads, cycles)
         merge_parts(ids, distances, counts)

@@ -14,6 +14,7 @@ hold for any prefix of the columns, whose distance is at most the whole. docs/se
 """
 
 import math
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +38,10 @@ from nearkin.search.scan.grid import (
     round_to_grid,
 )
 
-import os
 _FAR = 2.0**2  # a squared distance from the centre, in units of a typical row's
-_HOPEFUL = float(os.environ.get("HOPE", 0.7))  # a tile's nearest pair is often at this share of the mean squared distance
+_HOPEFUL = float(
+    os.environ.get("HOPE", 0.7)
+)  # a tile's nearest pair is often at this share of the mean squared distance
 _LARGEST_SLACK = 2.0**30  # more would overflow the tile's sums
 
 # The columns of `Screen.terms`.
@@ -99,7 +101,9 @@ def aim(grid: Grid, block: int, screen: Screen, member: int, reach: float) -> No
         floor *= 1 - math.copysign(SINGLE_ROUNDING, floor)
         tile.floors[member, stage] = floor if usable else -np.inf
         # The tile's sums wrap, so the offset of unsigned codes comes out even if they overflow.
-        offset = np.int64(slack if usable else 0.0) - ROW_OFFSET * np.int64(screen.sums[member, stage])
+        offset = np.int64(slack if usable else 0.0) - ROW_OFFSET * np.int64(
+            screen.sums[member, stage]
+        )
         tile.offsets[member, stage] = offset
 
 
@@ -122,8 +126,12 @@ def bounds(
     extent, terms, last = grid.extents[block], screen.terms[member], len(grid.tiles.stage_ends) - 1
     unit, base = extent[UNIT], screen.bases[member, last]
     step = grid.tiles.steps[position] * unit
-    product = np.int32(screen.tile.sums[member, lane] - ROW_OFFSET * np.int64(screen.sums[member, last]))
-    squared = base + grid.tiles.norms[last, position] * unit * unit - 2 * step * terms[STEP] * product
+    product = np.int32(
+        screen.tile.sums[member, lane] - ROW_OFFSET * np.int64(screen.sums[member, last])
+    )
+    squared = (
+        base + grid.tiles.norms[last, position] * unit * unit - 2 * step * terms[STEP] * product
+    )
     doubt = terms[SPREAD] * step + base * _double_rounding(grid)
     # The stored norm was lowered by at most this many squared steps.
     lowered = extent[ERROR] ** 2 + 4 * SINGLE_ROUNDING * (extent[ERROR] ** 2 + extent[LENGTH] ** 2)

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import inline, inner
+from nearkin.kernels.instructions import CHOSEN
 from nearkin.kernels.lanes import DOUBLES
 from nearkin.kernels.matrix import prefetch_row
 from nearkin.kernels.select import bound_on_smallest
-from nearkin.kernels.instructions import CHOSEN
 from nearkin.metrics.protocol import Metric, radius, widen
 from nearkin.search.ranking import Ranking, measure, offer, record, resume
 
@@ -47,7 +47,12 @@ def clear(lists: Shortlists, slot: int, k: int) -> None:
 @inner
 def thin(metric: Metric, lists: Shortlists, slot: int, k: int, columns: int) -> bool:
     """Draw in the reach to the k-th upper bound and drop what is beyond. Tell if it is still full."""
-    lows, highs, rows, size = lists.lows[slot], lists.highs[slot], lists.rows[slot], lists.sizes[slot]
+    lows, highs, rows, size = (
+        lists.lows[slot],
+        lists.highs[slot],
+        lists.rows[slot],
+        lists.sizes[slot],
+    )
     reach, kept = lists.reaches[slot], 0
     if size >= k:
         reach = min(reach, widen(metric, bound_on_smallest(highs, size, k), columns))
@@ -67,7 +72,12 @@ def settle(metric: Metric, ranking: Ranking, lists: Shortlists, slot: int, query
 
     The likeliest rows go first, since their exact distances rule out many of the others.
     """
-    lows, highs, rows, size = lists.lows[slot], lists.highs[slot], lists.rows[slot], lists.sizes[slot]
+    lows, highs, rows, size = (
+        lists.lows[slot],
+        lists.highs[slot],
+        lists.rows[slot],
+        lists.sizes[slot],
+    )
     matrix, k, reach = ranking.stored.rows, ranking.hits.ids.shape[1], lists.reaches[slot]
     tally, start = resume(metric, ranking, query), 0
     for keys in (highs, lows):
@@ -83,7 +93,10 @@ def settle(metric: Metric, ranking: Ranking, lists: Shortlists, slot: int, query
                 prefetch_row(matrix, np.intp(rows[place + _AHEAD]))
             if place >= start:
                 away = measure(metric, ranking, tally, np.intp(rows[place]))
-                tally, farthest = offer(ranking, tally, np.intp(rows[place]), away), max(farthest, away)
+                tally, farthest = (
+                    offer(ranking, tally, np.intp(rows[place]), away),
+                    max(farthest, away),
+                )
         if stop - start >= k:
             reach = min(reach, reach_of(metric, ranking, farthest))
         start = stop

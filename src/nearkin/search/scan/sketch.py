@@ -45,7 +45,9 @@ def fit_sketcher(sample: NDArray[np.float64], columns: int) -> Sketcher:
     return Sketcher(centre, directions, 1 / typical)
 
 
-def sample_rows(metric: Metric, rows: NDArray[Any], among: NDArray[np.int32]) -> NDArray[np.float64]:
+def sample_rows(
+    metric: Metric, rows: NDArray[Any], among: NDArray[np.int32]
+) -> NDArray[np.float64]:
     """Embed a random few of the rows, the same few each time."""
     count = min(max(len(among) // 64, 32), 768, len(among))
     chosen = np.random.default_rng(0).choice(among, count, replace=False)
@@ -63,7 +65,9 @@ def sketch_rows(
 
     def task(start: int, stop: int) -> None:
         part = slice(start, stop)
-        _sketch_rows(metric, matrix_of(rows), chosen[part], sketcher, sketches[part], embedded[part])
+        _sketch_rows(
+            metric, matrix_of(rows), chosen[part], sketcher, sketches[part], embedded[part]
+        )
 
     run_ranges(task, len(chosen), len(chosen) * (3 * rows.shape[1] + 60))
     return sketches, embedded

@@ -4,6 +4,7 @@ A block gets a grid of its own, which is what keeps 8 bits enough for tight clus
 columns. The boxes let a search skip whole branches. How rows are divided affects speed only.
 """
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,6 @@ from nearkin.kernels.lanes import (
 from nearkin.kernels.matrix import aligned_zeros
 from nearkin.kernels.select import bound_on_smallest
 
-import os
 SMALL_BLOCK = int(os.environ.get("SMALL", 256))  # rows that are never worth splitting
 _WORTHWHILE_GAIN = 0.15  # the share of a block's variance that a split must remove
 _SAMPLE = 64
@@ -70,7 +70,9 @@ def home_of(tree: Tree, point: NDArray[np.float32], rows: int) -> int:
     node, nodes, lanes = 0, tree.nodes, load(point, 0)
     while nodes[node, BLOCK] == NO_BLOCK:
         first, second = node + 1, nodes[node + 1, AFTER]
-        nearer = second if squared_gap(tree, second, lanes) < squared_gap(tree, first, lanes) else first
+        nearer = (
+            second if squared_gap(tree, second, lanes) < squared_gap(tree, first, lanes) else first
+        )
         if nodes[nearer, STOP] - nodes[nearer, START] < rows:
             break
         node = nearer
@@ -86,7 +88,10 @@ class _Scratch(NamedTuple):
 
 @kernel
 def _divide(
-    sketches: NDArray[np.float32], rows: NDArray[np.int32], large_block: int, nodes: NDArray[np.int64]
+    sketches: NDArray[np.float32],
+    rows: NDArray[np.int32],
+    large_block: int,
+    nodes: NDArray[np.int64],
 ) -> int:
     """Fill in each node's run and depth, mark the leaves, and give the number of nodes."""
     scratch = _Scratch(
@@ -216,7 +221,9 @@ def _gather(run: NDArray[np.float32], rows: NDArray[np.int32], first: NDArray[np
 
 
 @kernel
-def _enclose(sketches: NDArray[np.float32], nodes: NDArray[np.int64], boxes: NDArray[np.float32]) -> None:
+def _enclose(
+    sketches: NDArray[np.float32], nodes: NDArray[np.int64], boxes: NDArray[np.float32]
+) -> None:
     """Work out each node's box and the end of its branch, children first."""
     for node in range(len(nodes) - 1, -1, -1):
         if nodes[node, BLOCK] == NO_BLOCK:

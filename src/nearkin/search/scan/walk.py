@@ -24,7 +24,17 @@ from nearkin.search.scan.grid import STRIP, TILE_ROWS, Grid, reorder
 from nearkin.search.scan.screen import SPREAD, Screen, admit, aim, bounds, first_hopeful_stage
 from nearkin.search.scan.shortlist import Shortlists, clear, list_room, settle, thin
 from nearkin.search.scan.sketch import Sketcher, read_embedded, sketch, squared_sketch_reach
-from nearkin.search.scan.tree import AFTER, BLOCK, DEPTH, NO_BLOCK, START, STOP, Tree, home_of, squared_gap
+from nearkin.search.scan.tree import (
+    AFTER,
+    BLOCK,
+    DEPTH,
+    NO_BLOCK,
+    START,
+    STOP,
+    Tree,
+    home_of,
+    squared_gap,
+)
 
 MEMBERS = CHOSEN.queries
 _TILE_STRIPS = CHOSEN.strips
@@ -60,10 +70,16 @@ def _home_rows(k: int) -> int:
 
 
 @kernel
-def find_homes(metric: Metric, layout: Layout, queries: Matrix, k: int, start: int, homes: NDArray[np.int64]) -> None:
+def find_homes(
+    metric: Metric, layout: Layout, queries: Matrix, k: int, start: int, homes: NDArray[np.int64]
+) -> None:
     """Give each query from `start` on the node where its search will begin."""
     width = len(layout.sketcher.centre)
-    point, scratch, lanes = np.zeros(width), np.zeros(width + SINGLES), np.empty(SINGLES, np.float32)
+    point, scratch, lanes = (
+        np.zeros(width),
+        np.zeros(width + SINGLES),
+        np.empty(SINGLES, np.float32),
+    )
     for place in range(len(homes)):
         read_embedded(metric, queries, start + place, point)
         sketch(layout.sketcher, point, scratch, lanes)
@@ -112,11 +128,25 @@ def search_batch(
         np.empty((MEMBERS, TILE_ROWS), np.int32),
     )
     screen = Screen(
-        tile, np.empty((MEMBERS, SPREAD + 1)), np.empty((MEMBERS, stages)), np.empty((MEMBERS, stages))
+        tile,
+        np.empty((MEMBERS, SPREAD + 1)),
+        np.empty((MEMBERS, stages)),
+        np.empty((MEMBERS, stages)),
     )
     pairs = Pairs(np.empty((2, pair_room(k))), np.empty((2, pair_room(k)), np.int64))
     ranking = Ranking(layout.stored, queries, rules, hits, pairs, np.empty((2, queries.columns)))
-    _search(metric, layout, ranking, batch, lists, screen, np.zeros((2, width + SINGLES)), part, parts, stop)
+    _search(
+        metric,
+        layout,
+        ranking,
+        batch,
+        lists,
+        screen,
+        np.zeros((2, width + SINGLES)),
+        part,
+        parts,
+        stop,
+    )
 
 
 @inline
@@ -140,7 +170,9 @@ def _search(
         hits.counts[query] = 0
         if read_embedded(metric, ranking.queries, query, point):
             reorder(layout.grid, point, batch.points[slot])
-            batch.from_centre[slot] = sketch(layout.sketcher, point, scratch[1], batch.sketches[slot])
+            batch.from_centre[slot] = sketch(
+                layout.sketcher, point, scratch[1], batch.sketches[slot]
+            )
             batch.homes[slot] = home_of(layout.tree, batch.sketches[slot], _home_rows(k))
             lists.reaches[slot] = np.inf
             clear(lists, slot, k)
@@ -194,8 +226,12 @@ def _walk(
                 if at_home:
                     enters = (node < nodes[home, AFTER]) & (home < nodes[node, AFTER])
                 else:
-                    reach = squared_sketch_reach(layout.sketcher, lists.reaches[slot], batch.from_centre[slot])
-                    enters = (node != home) & (squared_gap(tree, node, load(batch.sketches[slot], 0)) <= reach)
+                    reach = squared_sketch_reach(
+                        layout.sketcher, lists.reaches[slot], batch.from_centre[slot]
+                    )
+                    enters = (node != home) & (
+                        squared_gap(tree, node, load(batch.sketches[slot], 0)) <= reach
+                    )
                 entering[count] = slot
                 count += enters
         batch.visitor_counts[depth + 1] = count
@@ -225,7 +261,9 @@ def _visit(
             slot = slots[place]
             place += 1
             if admit(grid, block, screen, members, batch.points[slot], lists.reaches[slot]):
-                stage = max(stage, first_hopeful_stage(grid, block, screen, members, lists.reaches[slot]))
+                stage = max(
+                    stage, first_hopeful_stage(grid, block, screen, members, lists.reaches[slot])
+                )
                 batch.members[members] = slot
                 members += 1
         for spare in range(members, MEMBERS):
@@ -247,13 +285,26 @@ def _visit(
                     own = _low_bits(stop - row) & ~_low_bits(start - row)
                     for member in range(first, first + width):
                         if screen.tile.passed[member] & own:
-                            _shortlist(metric, layout, ranking, batch, lists, screen, block, member, row, own)
+                            _shortlist(
+                                metric,
+                                layout,
+                                ranking,
+                                batch,
+                                lists,
+                                screen,
+                                block,
+                                member,
+                                row,
+                                own,
+                            )
                 row += height
 
 
 @inline
 def _low_bits(count: int) -> np.uint64:
-    return ~np.uint64(0) if count >= 64 else (np.uint64(1) << np.uint64(max(count, 0))) - np.uint64(1)
+    return (
+        ~np.uint64(0) if count >= 64 else (np.uint64(1) << np.uint64(max(count, 0))) - np.uint64(1)
+    )
 
 
 @inline

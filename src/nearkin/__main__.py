@@ -1,0 +1,5 @@
+"""`python -m nearkin` is the `nearkin` command."""
+
+from nearkin.cli import main
+
+main()

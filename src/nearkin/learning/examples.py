@@ -1,0 +1,69 @@
+"""The rows to learn from, in an order that depends on their values alone."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.errors import InputError, choices
+
+TWIN_RULES = ("auto", "together", "apart")
+
+
+class Examples(NamedTuple):
+    """Features with their outcomes, sorted so that twins (rows with equal features) adjoin."""
+
+    features: NDArray[np.float64]  # [row, column], unscaled
+    outcomes: NDArray[Any]  # [row]: a label or a number
+    points: NDArray[np.int64]  # [row]: equal for twins
+    classes: int  # 0 for regression
+    twins_together: bool  # whether validation holds out a row's twins with it
+
+    @property
+    def groups(self) -> NDArray[np.int64]:
+        """For each row, a number that it shares with the rows held out with it."""
+        return self.points if self.twins_together else np.arange(len(self.points))
+
+    @property
+    def twin_rows(self) -> int:
+        """How many rows have a twin."""
+        return _twin_rows(self.points)
+
+    def take(self, rows: NDArray[Any]) -> "Examples":
+        """Give some of the rows, in the same order."""
+        return self._replace(
+            features=self.features[rows], outcomes=self.outcomes[rows], points=self.points[rows]
+        )
+
+
+def arrange(
+    features: NDArray[np.float64], outcomes: NDArray[Any], classes: int, twins: str
+) -> Examples:
+    """Sort the rows, so that nothing later depends on their order, and settle the twin rule."""
+    if twins not in TWIN_RULES:
+        raise InputError(f"Unknown twins rule {twins!r}. {choices(twins, TWIN_RULES)}")
+    features = features + 0.0  # Adding turns -0 into 0.
+    points = _number_points(features)
+    examples = Examples(features, outcomes, points, classes, twins == "together")
+    examples = examples.take(np.lexsort((outcomes, points)))
+    if twins == "auto":
+        return examples._replace(twins_together=_twins_are_accidental(examples))
+    return examples
+
+
+def _number_points(features: NDArray[np.float64]) -> NDArray[np.int64]:
+    whole_rows = np.ascontiguousarray(features).view(f"V{features[0].nbytes}").ravel()
+    return np.unique(whole_rows, return_inverse=True)[1].astype(np.int64)
+
+
+def _twin_rows(points: NDArray[np.int64]) -> int:
+    sizes = np.bincount(points)
+    return int(sizes[sizes > 1].sum())
+
+
+def _twins_are_accidental(examples: Examples) -> bool:
+    """Coarse columns repeat even when each is shuffled alone. Copied rows do not."""
+    if not examples.twin_rows:
+        return False
+    shuffled = np.random.default_rng(0).permuted(examples.features, axis=0)
+    return 2 * _twin_rows(_number_points(shuffled)) < examples.twin_rows

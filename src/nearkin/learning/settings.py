@@ -1,0 +1,72 @@
+"""A model's settings, and the candidates that validation chooses them from."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from nearkin.errors import InputError, choices
+from nearkin.metrics import resolve_metric
+from nearkin.tables.scaling import SCALERS
+from nearkin.voting import WEIGHTINGS, Weighting
+
+USUAL_KS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 70, 100)
+
+
+class Settings(NamedTuple):
+    """What decides a model's answers, apart from its rows."""
+
+    k: int
+    weights: Weighting
+    scale: str
+    metric: str
+
+
+class Candidates(NamedTuple):
+    """The values to try for each setting, in order of preference."""
+
+    k: tuple[int, ...]
+    weights: tuple[Weighting, ...]
+    scale: tuple[str, ...]
+    metric: tuple[str, ...]
+
+    @property
+    def first(self) -> Settings:
+        """The settings to use if there is nothing to choose between, or by."""
+        return Settings(self.k[0], self.weights[0], self.scale[0], self.metric[0])
+
+    def within(self, rows: int) -> "Candidates":
+        """Drop each k that is more than the rows, short of dropping them all."""
+        return self._replace(k=tuple(k for k in self.k if k <= rows) or self.k[:1])
+
+
+def as_candidates(k: Any, weights: Any, scale: Any, metric: Any, rows: int) -> Candidates:
+    """Check what the user asked for: "auto", one value, or several to choose from."""
+    ks = _several("k", k, USUAL_KS)
+    for each in ks:
+        if isinstance(each, bool) or not isinstance(each, Integral) or each < 1:
+            raise InputError(f"k must be 'auto' or a whole number of at least 1, not {each!r}.")
+    if min(ks) > rows:
+        raise InputError(f"k is {min(ks):,}, but the table has only {rows:,} usable row(s).")
+    candidates = Candidates(
+        tuple(sorted(set(map(int, ks)))),
+        _several("weights", weights, WEIGHTINGS),
+        _several("scale", scale, ("standard",)),
+        _several("metric", metric, ("euclidean",)),
+    )
+    for each in candidates.weights:
+        if not callable(each) and each not in WEIGHTINGS:
+            raise InputError(f"Unknown weights {each!r}. {choices(each, WEIGHTINGS)}")
+    for each in candidates.scale:
+        if not isinstance(each, str) or each not in SCALERS:
+            raise InputError(f"Unknown scale {each!r}. {choices(each, SCALERS)}")
+    for each in candidates.metric:
+        resolve_metric(each)
+    return candidates
+
+
+def _several(name: str, given: Any, automatic: tuple[Any, ...]) -> tuple[Any, ...]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return automatic if given == "auto" else (given,)
+    if not (values := tuple(given)):
+        raise InputError(f"{name} is empty. Give at least one value, or 'auto'.")
+    return values

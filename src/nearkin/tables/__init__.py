@@ -1,0 +1,1 @@
+"""Tables: reading files, taking frames in and out, and turning columns into coordinates."""
