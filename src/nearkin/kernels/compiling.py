@@ -1,78 +1,91 @@
-"""The one place that decides how kernels are compiled and cached.
+"""The one place that decides how kernels are compiled.
 
 Nothing compiles at import. No kernel uses `fastmath`, so infinity keeps its meaning and a sum
 has the same bits on every path. Threads come from `threads`, never from Numba's own pools,
 which do not survive a fork or two callers at once.
 """
 
-import contextlib
-import functools
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+import numpy as np
+from numba import njit, typeof
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
-from nearkin.kernels.instructions import CHOSEN
+from nearkin.kernels.caching import cache_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED_PACKAGES = ("kernels", "metrics", "search", "voting")
+# Numba compiles a function anew for each type of integer, and for each constant, that it is given.
+as_int = cast(Callable[[Any], int], np.intp)
+
+
+class _Fragment(JITCodeLibrary):
+    """Code that runs only as part of its callers.
+
+    Numba would optimise and assemble it by itself too, and again at each level of calls above.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._shared_module = self._get_module_for_linking().clone()
+        self._finalized = False
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class _FragmentCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Fragment(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 _COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Without the runtime there is no reference counting, an atomic operation for each array passed.
 # The price: such a function cannot allocate, and must not return an array to a `kernel`.
-INNER_OPTIONS = {**_COMMON, "no_cpython_wrapper": True, "_nrt": False}
+_BARE = {**_COMMON, "no_cpython_wrapper": True, "_nrt": False}
+_INNER = {**_BARE, "pipeline_class": _FragmentCompiler}
+INLINE_OPTIONS = {**_INNER, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = njit(nogil=True, **_COMMON)(function)
-    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
-        dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    return cast(Function, cache_on_disk(njit(nogil=True, **_COMMON)(function)))
+
+
+def steady_kernel(function: Function) -> Function:
+    """Like `kernel`, for a function whose arguments always have the same types and layouts.
+
+    It skips Numba's look at them, which for nested tuples takes longer than a small search.
+    """
+    dispatcher: Any = kernel(function)
+    entry = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or dispatcher.compile(tuple(map(typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(Function, call)
+
+
+def plug_in(function: Function) -> Function:
+    """Compile a function that kernels call by its address. See `linking`."""
+    return cast(Function, cache_on_disk(njit(**_BARE)(function)))
+
+
+def allocating(function: Function) -> Function:
+    """Compile a function that makes arrays for a `kernel`."""
+    return cast(Function, njit(**{**_INNER, "_nrt": True})(function))
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
-    return cast(Function, njit(**INNER_OPTIONS)(function))
+    return cast(Function, njit(**_INNER)(function))
 
 
 def inline(function: Function) -> Function:
     """Like `inner`, for a small function in a hot loop, where a call would cost too much."""
-    return cast(Function, njit(forceinline=True, **INNER_OPTIONS)(function))
-
-
-@functools.cache
-def _source_stamp() -> bytes:
-    """Digest all compiled source, as Numba's own stamp misses edits to a callee's file."""
-    root, digest = Path(__file__).parents[1], hashlib.sha256()
-    for package in _COMPILED_PACKAGES:
-        for path in sorted((root / package).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.digest()
-
-
-class _FilePerSignature:
-    """Numba numbers a function's signatures in one index, so two processes can swap them."""
-
-    def __init__(self, folder: str, name: str) -> None:
-        self._folder, self._name = folder, name
-
-    def _file(self, key: object) -> IndexDataCacheFile:
-        digest = hashlib.sha256(repr((key, CHOSEN.name)).encode()).hexdigest()[:16]
-        return IndexDataCacheFile(self._folder, f"{self._name}-{digest}", _source_stamp())
-
-    def load(self, key: object) -> object:
-        return self._file(key).load(key)
-
-    def save(self, key: object, compiled: object) -> None:
-        with contextlib.suppress(OSError):  # A full disk must not fail a search.
-            self._file(key).save(key, compiled)
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _FilePerSignature(self.cache_path, self._impl.filename_base)
+    return cast(Function, njit(**INLINE_OPTIONS)(function))

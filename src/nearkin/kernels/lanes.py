@@ -1,12 +1,14 @@
 """Short vectors as values in compiled code, so that a vector kernel reads like its formula.
 
-`load` gives 64 bytes of an array as lanes. They take `+`, `-`, `*` and `abs`, with each other or
-with a number. LLVM splits them to fit the processor, and the order of every sum is fixed here,
-so a result has the same bits on every machine (`multiply_add` apart).
+`load` gives 64 bytes of an array as lanes. They take arithmetic and comparisons, with each other
+or with a number, and the functions here serve single numbers too. LLVM splits lanes to fit the
+processor, and the order of every sum is fixed here, so a result has the same bits on every
+machine (`multiply_add` apart).
 
 Nothing here checks bounds.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -21,6 +23,7 @@ from nearkin.kernels.instructions import I8, I32, call, pick, splat
 
 Lanes: TypeAlias = Any  # These values exist only in compiled code.
 Lowering: TypeAlias = tuple[Any, Callable[..., Any]]  # what an intrinsic gives Numba
+_Emit: TypeAlias = Callable[..., ir.Value]  # (builder, *operands) -> result
 
 LINE_BYTES = 64
 DOUBLES = LINE_BYTES // 8
@@ -32,102 +35,159 @@ def padded(count: int, multiple: int = DOUBLES) -> int:
     return -(-count // multiple) * multiple
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype, self.count = dtype, 8 * LINE_BYTES // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
+class _LanesType(types.Type):
+    def __init__(self, dtype: Any, count: int = 0) -> None:
+        self.dtype, self.count = dtype, count or 8 * LINE_BYTES // dtype.bitwidth
+        super().__init__(f"Lanes({dtype}, {self.count})")
 
 
 @register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _LanesType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _as_lanes(context: Any, builder: Any, signature: Any, values: Any) -> list[ir.Value]:
-    """Repeat each number among the arguments in the lanes of the result's type."""
-    lanes = signature.return_type
-    return [
-        value
-        if kind == lanes
-        else splat(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
-        for kind, value in zip(signature.args, values, strict=True)
-    ]
+def _common(*kinds: Any) -> Any:
+    """Give the type that operands meet in: that of any lanes among them, or else float64."""
+    return next((kind for kind in kinds if isinstance(kind, _LanesType)), types.float64)
 
 
-def _math(builder: ir.IRBuilder, name: str, *vectors: ir.Value) -> ir.Value:
-    kind = vectors[0].type
-    return call(builder, f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *vectors)
+def _convert(context: Any, builder: Any, value: ir.Value, kind: Any, wanted: Any) -> ir.Value:
+    if isinstance(kind, _LanesType):
+        if kind != wanted:
+            raise TypingError(f"Cannot mix {kind} with {wanted}.")
+        return value
+    if isinstance(wanted, _LanesType):
+        return splat(builder, context.cast(builder, value, kind, wanted.dtype), wanted.count)
+    return context.cast(builder, value, kind, wanted)
+
+
+def _lowering(emit: _Emit) -> Callable[..., ir.Value]:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        wanted, operands = _common(*signature.args), zip(values, signature.args, strict=True)
+        return emit(builder, *(_convert(context, builder, *each, wanted) for each in operands))
+
+    return lower
+
+
+def _lanewise(emit: _Emit, *kinds: Any) -> Lowering:
+    return _common(*kinds)(*kinds), _lowering(emit)
+
+
+def _math(name: str, builder: ir.IRBuilder, *operands: ir.Value) -> ir.Value:
+    kind = operands[0].type
+    is_vector = isinstance(kind, ir.VectorType)
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if is_vector else kind.intrinsic_name
+    return call(builder, f"llvm.{name}.{suffix}", kind, *operands)
+
+
+def _is_whole(value: ir.Value) -> bool:
+    return isinstance(getattr(value.type, "element", value.type), ir.IntType)
+
+
+def _add(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
+    return builder.add(left, right) if _is_whole(left) else builder.fadd(left, right)
+
+
+def _compare(symbol: str, builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
+    if _is_whole(left):
+        return builder.icmp_signed(symbol, left, right)
+    return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, left, right)
 
 
 def _larger(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
-    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+    return builder.select(_compare(">", builder, left, right), left, right)
 
 
 def _smaller(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
-    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+    return builder.select(_compare("<", builder, left, right), left, right)
 
 
-def _register_operator(symbols: tuple[Any, ...], emit: Callable[..., ir.Value]) -> None:
+def _register_operator(names: str, emit: _Emit, gives_truth: bool = False) -> None:
     def typer(left: Any, right: Any) -> Any:
-        return next((kind for kind in (left, right) if isinstance(kind, _LanesType)), None)
+        lanes = _common(left, right)
+        if not isinstance(lanes, _LanesType):
+            return None
+        return _LanesType(types.boolean, lanes.count) if gives_truth else lanes
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        return emit(builder, *_as_lanes(context, builder, signature, values))
-
-    for symbol in symbols:
+    for name in names.split():
+        symbol = getattr(operator, name)
         type_callable(symbol)(lambda _: typer)
-        lower_builtin(symbol, _LanesType, _LanesType)(lower)
-        lower_builtin(symbol, _LanesType, types.Number)(lower)
-        lower_builtin(symbol, types.Number, _LanesType)(lower)
+        for left, right in [(_LanesType, types.Any), (types.Number, _LanesType)]:
+            lower_builtin(symbol, left, right)(_lowering(emit))
 
 
-_register_operator((operator.add, operator.iadd), ir.IRBuilder.fadd)
-_register_operator((operator.sub, operator.isub), ir.IRBuilder.fsub)
-_register_operator((operator.mul, operator.imul), ir.IRBuilder.fmul)
+_register_operator("add iadd", _add)
+_register_operator("sub isub", ir.IRBuilder.fsub)
+_register_operator("mul imul", ir.IRBuilder.fmul)
+_register_operator("truediv", ir.IRBuilder.fdiv)
+_register_operator("and_", ir.IRBuilder.and_)
+_register_operator("or_", ir.IRBuilder.or_)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "eq": "==", "ne": "!="}.items():
+    _register_operator(_name, functools.partial(_compare, _symbol), gives_truth=True)
 type_callable(abs)(lambda _: lambda kind: kind if isinstance(kind, _LanesType) else None)
-lower_builtin(abs, _LanesType)(lambda _, builder, __, values: _math(builder, "fabs", *values))
-
-
-def _lanewise(lanes: Any, others: tuple[Any, ...], emit: Callable[..., ir.Value]) -> Lowering:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        return emit(builder, *_as_lanes(context, builder, signature, values))
-
-    return lanes(lanes, *others), lower
+lower_builtin(abs, _LanesType)(_lowering(functools.partial(_math, "fabs")))
+type_callable(operator.getitem)(
+    lambda _: lambda kind, lane: kind.dtype if isinstance(kind, _LanesType) else None
+)
+lower_builtin(operator.getitem, _LanesType, types.Integer)(
+    lambda _, builder, __, values: builder.extract_element(*values)
+)
 
 
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Lowering:
-    """Take the larger of each pair of lanes."""
-    return _lanewise(left, (right,), _larger)
+    """Take the larger of each pair of lanes; the right one if either is NaN."""
+    return _lanewise(_larger, left, right)
 
 
 @intrinsic
 def minimum(_: Any, left: Any, right: Any) -> Lowering:
-    """Take the smaller of each pair of lanes."""
-    return _lanewise(left, (right,), _smaller)
+    """Take the smaller of each pair of lanes; the right one if either is NaN."""
+    return _lanewise(_smaller, left, right)
 
 
 @intrinsic
 def nearest_whole(_: Any, lanes: Any) -> Lowering:
     """Round each lane to the nearest whole number."""
-    return _lanewise(lanes, (), lambda builder, vector: _math(builder, "rint", vector))
+    return _lanewise(functools.partial(_math, "rint"), lanes)
+
+
+@intrinsic
+def root(_: Any, lanes: Any) -> Lowering:
+    """Take the square root of each lane."""
+    return _lanewise(functools.partial(_math, "sqrt"), lanes)
 
 
 @intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Lowering:
     """Give left * right + addend, fused where the processor can: for bounds, not for answers."""
-    return _lanewise(left, (right, addend), lambda builder, *all: _math(builder, "fmuladd", *all))
+    return _lanewise(functools.partial(_math, "fmuladd"), left, right, addend)
+
+
+@intrinsic
+def where(_: Any, truths: Any, if_true: Any, if_false: Any) -> Lowering:
+    """Choose lane by lane."""
+    wanted = _common(if_true, if_false)
+    if isinstance(truths, _LanesType) and not isinstance(wanted, _LanesType):
+        wanted = _LanesType(types.float64 if truths.count == DOUBLES else types.float32)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        sides = zip(values[1:], signature.args[1:], strict=True)
+        return builder.select(values[0], *(_convert(context, builder, *s, wanted) for s in sides))
+
+    return wanted(truths, if_true, if_false), lower
 
 
 @intrinsic
 def filled(_: Any, value: Any) -> Lowering:
-    """Repeat a float32 or float64 in every lane."""
-    return _LanesType(value)(value), lambda *arguments: _as_lanes(*arguments)[0]
+    """Repeat a number in every lane."""
+    lanes = _LanesType(value)
+    return lanes(value), lambda context, b, _, values: splat(b, values[0], lanes.count)
 
 
-def _reduction(lanes: Any, emit: Callable[..., ir.Value], *, neighbours: bool) -> Lowering:
+def _reduction(lanes: Any, emit: _Emit, *, neighbours: bool) -> Lowering:
     def lower(_: Any, builder: Any, __: Any, values: Any) -> ir.Value:
         vector = values[0]
         while (count := vector.type.count) > 1:
@@ -165,15 +225,25 @@ def lowest(_: Any, lanes: Any) -> Lowering:
 
 
 @intrinsic
-def count_at_most(_: Any, lanes: Any, limit: Any) -> Lowering:
-    """Count the lanes that do not exceed a limit."""
+def bits_of(_: Any, truths: Any) -> Lowering:
+    """Give a bit for each lane, the first lane lowest."""
 
     def lower(_: Any, builder: Any, __: Any, values: Any) -> ir.Value:
-        passed = builder.fcmp_ordered("<=", values[0], splat(builder, values[1], lanes.count))
-        bits = builder.bitcast(passed, ir.IntType(lanes.count))
-        return builder.ctpop(builder.zext(bits, cgutils.intp_t))
+        return builder.zext(builder.bitcast(values[0], ir.IntType(truths.count)), cgutils.intp_t)
 
-    return types.intp(lanes, lanes.dtype), lower
+    return types.intp(truths), lower
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Lowering:
+    """Count the bits that are set."""
+    return types.intp(types.intp), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Lowering:
+    """Give the place of the lowest bit that is set. There must be one."""
+    return types.intp(types.intp), lambda _, b, __, values: b.cttz(values[0], cgutils.true_bit)
 
 
 def _element(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
@@ -184,17 +254,58 @@ def _element(context: Any, builder: Any, signature: Any, values: Any) -> ir.Valu
     return builder.gep(context.make_array(kind)(context, builder, values[0]).data, [values[1]])
 
 
+def _read(context: Any, builder: Any, signature: Any, values: Any, count: int) -> ir.Value:
+    kind = ir.VectorType(context.get_value_type(signature.args[0].dtype), count)
+    pointer = _element(context, builder, signature, values)
+    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
+
+
 @intrinsic
 def load(_: Any, array: Any, start: Any) -> Lowering:
     """Read array[start:] into lanes."""
     lanes = _LanesType(array.dtype)
+    return lanes(array, types.intp), functools.partial(_read, count=lanes.count)
+
+
+@intrinsic
+def load_doubles(_: Any, array: Any, start: Any) -> Lowering:
+    """Read array[start:], of floats or signed integers, into lanes of float64."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        pointer = _element(context, builder, signature, values)
-        vector_pointer = builder.bitcast(pointer, context.get_value_type(lanes).as_pointer())
-        return builder.load(vector_pointer, align=1)
+        convert = builder.fpext if isinstance(array.dtype, types.Float) else builder.sitofp
+        vector = _read(context, builder, signature, values, DOUBLES)
+        return convert(vector, context.get_value_type(signature.return_type))
 
-    return lanes(array, types.intp), lower
+    return _LanesType(types.float64)(array, types.intp), lower
+
+
+def make_pack(count: int) -> Any:
+    """Make `pack(source, start, bits, target, place)`.
+
+    Of `count` values from source[start], it writes those whose bit is set to target[place:],
+    and then rubbish up to `count`.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = _read(context, builder, signature, values, count)
+        truths = ir.VectorType(ir.IntType(1), count)
+        mask = builder.bitcast(builder.trunc(values[2], ir.IntType(count)), truths)
+        name = f"llvm.experimental.vector.compress.v{count}{vector.type.element.intrinsic_name}"
+        packed = call(builder, name, vector.type, vector, mask, vector.type(ir.Undefined))
+        target = context.make_array(signature.args[3])(context, builder, values[3]).data
+        pointer = builder.bitcast(builder.gep(target, [values[4]]), vector.type.as_pointer())
+        builder.store(packed, pointer, align=1)
+
+    @intrinsic
+    def pack(_: Any, source: Any, start: Any, bits: Any, target: Any, place: Any) -> Lowering:
+        if source.dtype != target.dtype:
+            raise TypingError("Values are packed into an array of their own type.")
+        return types.none(source, types.intp, types.intp, target, types.intp), lower
+
+    return pack
+
+
+pack = make_pack(DOUBLES)
 
 
 @intrinsic
@@ -204,7 +315,7 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Lowering:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector = values[2]
         stored = ir.VectorType(context.get_value_type(array.dtype), lanes.count)
-        if isinstance(array.dtype, types.Integer):
+        if isinstance(array.dtype, types.Integer) and isinstance(lanes.dtype, types.Float):
             vector = builder.trunc(builder.fptosi(vector, ir.VectorType(I32, lanes.count)), stored)
         pointer = _element(context, builder, signature, values)
         builder.store(vector, builder.bitcast(pointer, stored.as_pointer()), align=1)

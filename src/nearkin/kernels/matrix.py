@@ -13,12 +13,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import inline, inner, kernel
+from nearkin.kernels.compiling import allocating, inline, inner, kernel
 from nearkin.kernels.lanes import DOUBLES, LINE_BYTES, Lowering, prefetch
 
 _TYPES = ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")
 READABLE = {np.dtype(name): kind for kind, name in enumerate(_TYPES)}
-_PREFETCH_BYTES = 8 * LINE_BYTES  # past this the processor's own prefetcher has caught on
+SINGLE, DOUBLE = READABLE[np.dtype(np.float32)], READABLE[np.dtype(np.float64)]
+_PREFETCH_BYTES = 2048  # about as much as can be on its way at once
 
 
 class Matrix(NamedTuple):
@@ -34,7 +35,8 @@ class Matrix(NamedTuple):
 
 def matrix_of(array: NDArray[Any]) -> Matrix:
     """Describe a two-dimensional array whose type is in `READABLE`."""
-    return Matrix(array.ctypes.data, *array.shape, *array.strides, READABLE[array.dtype])
+    (rows, columns), (down, across) = array.shape, array.strides
+    return Matrix(array.ctypes.data, rows, columns, down, across, READABLE[array.dtype])
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
@@ -44,12 +46,22 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[An
     return buffer[-buffer.ctypes.data % LINE_BYTES :][:size].view(dtype).reshape(shape)
 
 
+@allocating
+def aligned_rows(rows: int, columns: int, dtype: type[np.generic]) -> NDArray[Any]:
+    """Like `aligned_zeros`, for kernels. Each row is lengthened to whole cache lines."""
+    size = np.empty(0, dtype).itemsize
+    width = -(-columns * size // LINE_BYTES) * LINE_BYTES // size
+    buffer = np.zeros(rows * width + LINE_BYTES, dtype)
+    skipped = -np.intp(buffer.ctypes.data) % LINE_BYTES // size
+    return buffer[skipped : skipped + rows * width].reshape(rows, width)
+
+
 @intrinsic
 def _widen(_: Any, kind: Any, address: Any, stride: Any, count: Any, out: Any) -> Lowering:
     """Emit a switch with a converting loop for each readable type."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind, address, stride, count, array = values
+        kind, array = values[0], values[-1]
         target = context.make_array(out)(context, builder, array).data
         done = builder.append_basic_block()
         switch = builder.switch(kind, done)
@@ -91,6 +103,34 @@ def read_row(matrix: Matrix, row: int, out: NDArray[np.float64]) -> None:
     """Write a row to the start of `out`, and leave the rest of `out` alone."""
     start = matrix.address + row * matrix.row_stride
     _widen(matrix.kind, start, matrix.column_stride, matrix.columns, out)
+
+
+@intrinsic
+def numbers_at(_: Any, address: Any, count: Any, dtype: Any) -> Lowering:
+    """View memory as a vector. `numba.carray` would need reference counting."""
+    kind = types.Array(dtype.instance_type, 1, "C")
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> ir.Value:
+        array, size = context.make_array(kind)(context, builder), kind.dtype.bitwidth // 8
+        data, step = builder.inttoptr(values[0], array.data.type), cgutils.intp_t(size)
+        context.populate_array(
+            array, data=data, shape=[values[1]], strides=[step], itemsize=step, meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(types.intp, types.intp, dtype), lower
+
+
+@inline
+def is_packed(matrix: Matrix, kind: int) -> bool:
+    """Tell whether each row is a contiguous run of `SINGLE` or `DOUBLE` numbers, as asked."""
+    return matrix.kind == kind and matrix.column_stride == (4 if kind == SINGLE else 8)
+
+
+@inline
+def rows_ahead(matrix: Matrix) -> int:
+    """Say how many scattered rows before its turn a row should be asked for."""
+    return max(_PREFETCH_BYTES // (abs(matrix.columns * matrix.column_stride) + 256), 1)
 
 
 @inline

@@ -4,13 +4,25 @@ A heap pays a mispredicted branch at each level for each entry. Here entries are
 thinned or sorted in bulk by vector comparisons.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import inline, inner, kernel
-from nearkin.kernels.lanes import DOUBLES, count_at_most, highest, load, lowest, maximum, minimum
+from nearkin.kernels.compiling import as_int, inline, inner
+from nearkin.kernels.lanes import (
+    DOUBLES,
+    bits_of,
+    count_bits,
+    filled,
+    highest,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    store,
+    where,
+)
 
 _MOST_HALVINGS = 24
 _RUN = 128  # up to this length, comparing all pairs beats merging
@@ -22,22 +34,20 @@ def bound_on_smallest(values: NDArray[np.float64], count: int, k: int) -> float:
 
     The values are finite and not negative, k <= count, and a vector's room follows them.
     """
-    for spare in range(count, count + DOUBLES):
-        values[spare] = values[0]
+    store(values, count, filled(values[0]))
     least = most = load(values, 0)
     for start in range(DOUBLES, count, DOUBLES):
         least, most = minimum(least, load(values, start)), maximum(most, load(values, start))
-    for spare in range(count, count + DOUBLES):
-        values[spare] = np.inf
+    store(values, count, filled(np.inf))
     low, high, within = lowest(least), highest(most), count
     for _ in range(_MOST_HALVINGS):
-        if within <= k + (k >> 3) or low >= high:
+        if within <= k + (k >> 4) or low >= high:
             break
         # Halve the exponent while the range is vast, so that one outlier costs few steps.
         middle = np.sqrt(low) * np.sqrt(high) if 0 < 16 * low < high else (low + high) / 2
         below = 0
         for start in range(0, count, DOUBLES):
-            below += count_at_most(load(values, start), middle)
+            below += count_bits(bits_of(load(values, start) <= middle))
         enough = below >= k
         low = low if enough else middle
         high = middle if enough else high
@@ -46,81 +56,73 @@ def bound_on_smallest(values: NDArray[np.float64], count: int, k: int) -> float:
 
 
 class Pairs(NamedTuple):
-    """Room to sort distances with their ids. Row 0 holds the pairs and row 1 is scratch."""
+    """Distances with their ids."""
 
-    distances: NDArray[np.float64]  # [2, room]
-    ids: NDArray[np.int64]  # [2, room]
+    distances: NDArray[np.float64]
+    ids: NDArray[np.int64]
 
 
 @inline
-def precedes(distance: float, id_: int, other_distance: float, other_id: int) -> bool:
+def precedes(distance: Any, id_: Any, other_distance: Any, other_id: Any) -> Any:
     """The order of every answer: by distance, then by id."""
     return (distance < other_distance) | ((distance == other_distance) & (id_ < other_id))
 
 
 @inline
-def _sort_run(pairs: Pairs, source: int, start: int, stop: int) -> None:
-    """Put each pair where the count of those before it says, in the other row."""
-    distances, ids = pairs.distances[source, start:stop], pairs.ids[source, start:stop]
-    for entry in range(len(ids)):
-        distance, id_, place = distances[entry], ids[entry], start
-        for other in range(len(ids)):
-            place += precedes(distances[other], ids[other], distance, id_)
-        pairs.distances[1 - source, place], pairs.ids[1 - source, place] = distance, id_
-
-
-@inline
-def _merge_runs(pairs: Pairs, source: int, start: int, middle: int, stop: int) -> None:
-    distances, ids = pairs.distances[source], pairs.ids[source]
-    left, right = start, middle
-    for place in range(start, stop):
-        from_left = right == stop or (
-            left < middle and precedes(distances[left], ids[left], distances[right], ids[right])
-        )
-        taken = left if from_left else right
-        pairs.distances[1 - source, place], pairs.ids[1 - source, place] = (
-            distances[taken],
-            ids[taken],
-        )
-        left += from_left
-        right += not from_left
+def move_pair(source: Pairs, taken: int, target: Pairs, place: int) -> None:
+    """Copy one pair."""
+    target.distances[place], target.ids[place] = source.distances[taken], source.ids[taken]
 
 
 @inner
-def sort_pairs(pairs: Pairs, count: int) -> None:
-    """Sort the first `count` pairs, whose ids all differ."""
+def sort_pairs(pairs: Pairs, spare: Pairs, count: int) -> Pairs:
+    """Sort the first `count` pairs, whose ids all differ, into one of the two, and give that.
+
+    Both need a vector's room after them.
+    """
     for start in range(0, count, _RUN):
-        _sort_run(pairs, np.intp(0), start, min(start + _RUN, count))
-    source, run = np.intp(1), _RUN
+        _sort_run(pairs, spare, start, min(start + _RUN, count))
+    run = _RUN
     while run < count:
         for start in range(0, count, 2 * run):
-            _merge_runs(pairs, source, start, min(start + run, count), min(start + 2 * run, count))
-        source, run = 1 - source, 2 * run
-    for place in range(count if source else 0):
-        pairs.distances[0, place], pairs.ids[0, place] = (
-            pairs.distances[1, place],
-            pairs.ids[1, place],
-        )
+            _merge_runs(spare, pairs, start, min(start + run, count), min(start + 2 * run, count))
+        pairs, spare, run = spare, pairs, 2 * run
+    return spare
 
 
-@kernel
-def merge_parts(
-    ids: NDArray[np.int64], distances: NDArray[np.float64], counts: NDArray[np.int64]
-) -> None:
-    """Merge answers [part, query, k] from disjoint sets of rows into part 0."""
-    parts, queries, k = ids.shape
-    pairs = Pairs(np.empty((2, parts * k)), np.empty((2, parts * k), np.int64))
-    for query in range(queries):
-        count = 0
-        for part in range(parts):
-            for place in range(counts[part, query]):
-                pairs.distances[0, count] = distances[part, query, place]
-                pairs.ids[0, count] = ids[part, query, place]
-                count += 1
-        sort_pairs(pairs, count)
-        counts[0, query] = min(count, k)
-        for place in range(counts[0, query]):
-            distances[0, query, place], ids[0, query, place] = (
-                pairs.distances[0, place],
-                pairs.ids[0, place],
-            )
+@inline
+def _sort_run(source: Pairs, target: Pairs, start: int, stop: int) -> None:
+    """Put each pair where the count of those before it says."""
+    size = stop - start
+    # Distances alone nearly always settle it. If not, the places add up to too little.
+    if _place(source, target, start, stop, False) < size * (size - 1) // 2:
+        _place(source, target, start, stop, True)
+
+
+@inline
+def _place(source: Pairs, target: Pairs, start: int, stop: int, by_id_too: bool) -> int:
+    others, other_ids, all_places = source.distances[start:stop], source.ids[start:stop], 0
+    for first in range(start, stop, DOUBLES):
+        distances, ids = load(source.distances, first), load(source.ids, first)
+        places = filled(as_int(0))
+        for other in range(len(others)):
+            if by_id_too:
+                earlier = precedes(others[other], other_ids[other], distances, ids)
+            else:
+                earlier = others[other] < distances
+            places = where(earlier, places + 1, places)
+        for lane in range(min(DOUBLES, stop - first)):
+            move_pair(source, first + lane, target, start + places[lane])
+            all_places += places[lane]
+    return all_places
+
+
+@inline
+def _merge_runs(source: Pairs, target: Pairs, start: int, middle: int, stop: int) -> None:
+    distances, ids, left, right = source.distances, source.ids, start, middle
+    for place in range(start, stop):
+        ahead = precedes(distances[left], ids[left], distances[right], ids[right])
+        from_left = (right == stop) | ((left < middle) & ahead)
+        move_pair(source, left if from_left else right, target, place)
+        left += from_left
+        right += not from_left

@@ -7,12 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import inline
-from nearkin.kernels.lanes import DOUBLES, filled, load, pairwise_total
+from nearkin.kernels.lanes import DOUBLES, filled, load_doubles, pairwise_total
 
 Vector: TypeAlias = NDArray[np.float64]
+Row: TypeAlias = NDArray[np.floating]  # may be the caller's own memory, so it is only read
 
 
-def sum_of(term: Callable[[Any, Any], Any]) -> Callable[[Vector, Vector], float]:
+_NUMPY_BLOCK = 128
+
+
+def sum_of(term: Callable[[Any, Any], Any]) -> Callable[[Row, Row], float]:
     """Compile the sum over columns of `term`, which serves both lanes and single numbers.
 
     The order is NumPy's for up to 128 columns, so that there even near ties fall the same way.
@@ -20,14 +24,20 @@ def sum_of(term: Callable[[Any, Any], Any]) -> Callable[[Vector, Vector], float]
     compiled = inline(term)
 
     @inline
-    def summed(left: Vector, right: Vector) -> float:
+    def summed(left: Row, right: Row) -> float:
         whole = len(left) & -DOUBLES
-        sums = filled(0.0)
-        for start in range(0, whole, DOUBLES):
-            sums += compiled(load(left, start), load(right, start))
-        result: float = pairwise_total(sums)
+        paired = whole & -2 * DOUBLES if len(left) > _NUMPY_BLOCK else 0
+        sums = others = filled(0.0)
+        for start in range(0, paired, 2 * DOUBLES):  # Two chains of additions overlap.
+            sums += compiled(load_doubles(left, start), load_doubles(right, start))
+            others += compiled(
+                load_doubles(left, start + DOUBLES), load_doubles(right, start + DOUBLES)
+            )
+        for start in range(paired, whole, DOUBLES):
+            sums += compiled(load_doubles(left, start), load_doubles(right, start))
+        result: float = pairwise_total(sums + others)
         for column in range(whole, len(left)):
-            result += compiled(left[column], right[column])
+            result += compiled(np.float64(left[column]), np.float64(right[column]))
         return result
 
     return summed
@@ -37,7 +47,7 @@ dot = sum_of(lambda left, right: left * right)
 
 
 @inline
-def multiply(vector: Vector, factor: float) -> None:
-    """Scale a vector in place."""
+def multiply(vector: Row, factor: float, out: Vector) -> None:
+    """Scale a vector, which may be `out` itself."""
     for column in range(len(vector)):
-        vector[column] *= factor
+        out[column] = vector[column] * factor

@@ -98,7 +98,7 @@ class Cases:
         for found, hits in nearest_with_ties(self._index, queries, k + (own is not None), rules):
             for start in range(0, len(found), step):
                 part = slice(start, start + step)
-                some = Hits(*(array[part] for array in hits))
+                some = hits.of_queries(part)
                 around = Neighbourhood(found[part], some, self._sizes[some.ids])
                 if own is not None:
                     around = around._replace(own=own[found[part]])

@@ -50,7 +50,8 @@ class Report:
             f"{name:<9} {self._figure(self.score)} +/- {self._figure(self.standard_error)}"
             f" on {self.scored_rows:,} held-out rows in {self.folds} fold(s)",
             f"Baseline  {self._figure(self.baseline)} by always answering the {trivial}",
-            f"Settings  k={self.k}, weights={self.weights}, scale={self.scale}, metric={self.metric}",
+            f"Settings  k={self.k}, weights={self.weights}, scale={self.scale}, "
+            f"metric={self.metric}",
         ]
         if self.twin_rows:
             handling = {

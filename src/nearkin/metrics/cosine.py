@@ -2,12 +2,13 @@
 
 import math
 import sys
-from typing import NamedTuple
 
-from nearkin.kernels.compiling import inner
-from nearkin.kernels.vectors import Vector, dot, multiply
+from nearkin.kernels.compiling import inline, inner
+from nearkin.kernels.vectors import Row, Vector, dot, multiply
 from nearkin.metrics.euclidean import squared_distance
+from nearkin.metrics.protocol import NO_PLACE, Metric
 
+_TINY = 2.0**-400
 _NEAR = 2.0**-6  # below this, 1 - cosine has lost too many digits
 
 
@@ -16,41 +17,50 @@ def _squared_length(vector: Vector) -> float:
     """Where the squares would over- or underflow, first rescale exactly, by a power of two."""
     for _ in range(4):
         squared = dot(vector, vector)
-        if 2.0**-400 < squared < 2.0**400:
+        if _TINY < squared < 1 / _TINY:
             break
-        multiply(vector, 2.0**-400 if squared > 1 else 2.0**400)
+        multiply(vector, _TINY if squared > 1 else 1 / _TINY, vector)
     return squared
 
 
-class Cosine(NamedTuple):
+@inline
+def _from_lengths(
+    query: Vector, prepared: float, row: Row, squared: float, scratch: Vector
+) -> float:
+    if prepared == 0 or squared == 0:
+        return 1.0
+    # On counts the dot product is exact, so rows at equal angles stay tied.
+    distance = 1 - dot(query, row) / math.sqrt(prepared * squared)
+    if distance >= _NEAR:
+        return min(distance, 2.0)
+    multiply(row, math.sqrt(prepared / squared), scratch)
+    return squared_distance(query, scratch) / (2 * prepared)
+
+
+class Cosine(Metric):
     """From 0 to 2, whatever the vectors' lengths. A zero vector is at 1 from everything."""
 
-    @property
-    def largest_value(self) -> float:
-        return sys.float_info.max
+    largest_value = sys.float_info.max
 
     def prepare(self, query: Vector) -> float:
         return _squared_length(query)
 
-    def distance(self, query: Vector, prepared: float, row: Vector) -> float:
-        squared = _squared_length(row)
-        if prepared == 0 or squared == 0:
-            return 1.0
-        # On counts the dot product is exact, so rows at equal angles stay tied.
-        distance = 1 - dot(query, row) / math.sqrt(prepared * squared)
-        if distance >= _NEAR:
-            return min(distance, 2.0)
-        multiply(row, math.sqrt(prepared / squared))
-        return squared_distance(query, row) / (2 * prepared)
+    def distance(self, query: Vector, prepared: float, row: Row, scratch: Vector) -> float:
+        squared = dot(row, row)
+        if _TINY < squared < 1 / _TINY:
+            return _from_lengths(query, prepared, row, squared, scratch)
+        multiply(row, 1.0, scratch)
+        return _from_lengths(query, prepared, scratch, _squared_length(scratch), scratch)
 
-    def embed(self, vector: Vector) -> bool:
+    def embed(self, vector: Vector, scratch: Vector, is_query: bool) -> float:
         squared = _squared_length(vector)
-        if squared > 0:
-            multiply(vector, 1 / math.sqrt(squared))
-        return squared > 0
+        if squared == 0:
+            return NO_PLACE
+        multiply(vector, 1 / math.sqrt(squared), vector)
+        return 1.0
 
-    def radius(self, distance: float) -> float:
+    def radius(self, distance: float, size: float) -> float:
         return math.sqrt(2 * distance)
 
-    def least_radius(self) -> float:
+    def least_radius(self, size: float) -> float:
         return 1.0

@@ -1,66 +1,66 @@
-"""What a metric provides, and how compiled code reaches it.
-
-A metric is a NamedTuple of its parameters, with methods. Compiled code calls the functions
-below, and Numba inlines the method for the tuple's type. Passing functions as arguments would
-do the same, but could never be cached.
-"""
+"""What a metric provides, and how compiled code reaches its methods."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
+import numpy as np
 from numba.extending import overload
 
-from nearkin.kernels.compiling import INNER_OPTIONS, inline
-from nearkin.kernels.vectors import Vector
+from nearkin.kernels.compiling import INLINE_OPTIONS
+from nearkin.kernels.vectors import Row, Vector
+
+NO_PLACE = -1.0  # see `Metric.embed`
 
 
-class Metric(Protocol):
-    """A distance that grows with the Euclidean distance between embedded vectors.
+class Parameters(NamedTuple):
+    """The numbers that any metric may need. All share this layout, so one kernel serves all."""
 
-    Rounding must not move a distance's radius by more than a quarter of what `widen` adds.
-    """
+    power: float = 2.0
+    weights: Vector = np.empty(0)
 
-    @property
-    def largest_value(self) -> float:
-        """Beyond this size a value could make a distance overflow."""
+
+class Metric(Parameters):
+    """A distance. Its methods are compiled, and call each other by the functions below."""
+
+    largest_value = 1e150  # beyond this size a value could make a distance overflow
 
     def prepare(self, query: Vector) -> float:
         """Do a query's share of `distance` once: adjust it, and give a number to pass on."""
+        return 0.0
 
-    def distance(self, query: Vector, prepared: float, row: Vector) -> float:
-        """Give the distance that users see. It may overwrite `row`."""
+    def distance(self, query: Vector, prepared: float, row: Row, scratch: Vector) -> float:
+        """Give the distance that users see. `row` may lie in `scratch`."""
+        raise NotImplementedError
 
-    def embed(self, vector: Vector) -> bool:
-        """Move a vector to where it is screened. If it has no place there, say False.
+    def embed(self, vector: Vector, scratch: Vector, is_query: bool) -> float:
+        """Move a vector to where Euclidean distance grows with this one, and give its size.
 
-        Such a vector must be equally far from all others.
+        The size is a number that the two methods below may need. A vector that has `NO_PLACE`
+        must be equally far from all others.
         """
+        return 0.0
 
-    def radius(self, distance: float) -> float:
+    def radius(self, distance: float, size: float) -> float:
         """Give the Euclidean distance between embedded vectors that are this far apart."""
+        return distance
 
-    def least_radius(self) -> float:
+    def least_radius(self, size: float) -> float:
         """Give the radius below which rounding errors stop shrinking with it."""
+        return 1e-138  # Squares underflow from 1e-154.
 
 
-def _dispatched(method: Callable[..., Any]) -> Any:
-    """Make a method of the protocol callable as a function in compiled code."""
+def dispatched(method: Callable[..., Any]) -> Any:
+    """Make a method callable in compiled code, where Numba inlines it for the metric's class."""
 
-    @overload(method, jit_options={**INNER_OPTIONS, "forceinline": True}, strict=False)
+    @overload(method, jit_options=INLINE_OPTIONS, strict=False)
     def choose(metric: Any, *_: Any) -> Any:
         return getattr(metric.instance_class, method.__name__)
 
     return method
 
 
-prepare: Callable[[Metric, Vector], float] = _dispatched(Metric.prepare)
-distance: Callable[[Metric, Vector, float, Vector], float] = _dispatched(Metric.distance)
-embed: Callable[[Metric, Vector], bool] = _dispatched(Metric.embed)
-radius: Callable[[Metric, float], float] = _dispatched(Metric.radius)
-least_radius: Callable[[Metric], float] = _dispatched(Metric.least_radius)
-
-
-@inline
-def widen(metric: Metric, length: float, columns: int) -> float:
-    """Enlarge a radius past anything that rounding can have done to it."""
-    return length + (length + least_radius(metric)) * (columns + 64) * 2.0**-44
+prepare: Callable[[Metric, Vector], float] = dispatched(Metric.prepare)
+distance: Callable[[Metric, Vector, float, Row, Vector], float] = dispatched(Metric.distance)
+embed: Callable[[Metric, Vector, Vector, bool], float] = dispatched(Metric.embed)
+radius: Callable[[Metric, float, float], float] = dispatched(Metric.radius)
+least_radius: Callable[[Metric, float], float] = dispatched(Metric.least_radius)

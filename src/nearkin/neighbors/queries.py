@@ -40,7 +40,7 @@ class KNeighborsBase(NeighborsBase):
             raise InputError(f"Expected n_neighbors > 0. Got {k}.")
         if not isinstance(k, Integral):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value.")
-        if k > self.n_samples_fit_ - (X is None):
+        if int(k) > self.n_samples_fit_ - (X is None):
             raise InputError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
                 f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, "

@@ -127,7 +127,7 @@ def as_ids(values: ArrayLike | None, rows: int) -> NDArray[np.int64]:
 
 def as_rules(rules: Eligibility, rows: int, queries: int) -> Eligibility:
     """Require that each rule in force covers every row and every query."""
-    lengths = {}
+    lengths: dict[str, int] = {}
     if len(rules.allowed):
         lengths |= {"allowed": rows}
     if len(rules.left_out):
@@ -136,7 +136,9 @@ def as_rules(rules: Eligibility, rows: int, queries: int) -> Eligibility:
         lengths |= {"keys": rows, "starts": queries, "stops": queries}
     arrays = {}
     for name, length in lengths.items():
-        arrays[name] = np.require(getattr(rules, name), getattr(EVERY_ROW, name).dtype, "CAW")
+        arrays[name] = np.require(
+            getattr(rules, name), getattr(EVERY_ROW, name).dtype, ["C", "A", "W"]
+        )
         if arrays[name].shape != (length,):
             raise InputError(f"{name} must hold {length:,} values, not {arrays[name].shape}.")
     return Eligibility(**arrays)

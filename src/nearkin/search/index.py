@@ -105,6 +105,9 @@ class Index:
         if rules is not EVERY_ROW:
             rules = checks.as_rules(rules, len(self), len(queries))
         hits = self._method.nearest(queries, min(k, len(self)), rules)
+        if rules is not EVERY_ROW and (hits.counts < hits.ids.shape[1]).any():
+            unfilled = np.arange(hits.ids.shape[1]) >= hits.counts[:, None]
+            hits.ids[unfilled], hits.distances[unfilled] = -1, np.inf
         if k <= len(self):
             return hits
         spare = (0, 0), (0, k - len(self))

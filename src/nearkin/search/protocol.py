@@ -24,6 +24,17 @@ class Hits(NamedTuple):
     distances: NDArray[np.float64]
     counts: NDArray[np.int64]
 
+    def of_queries(self, chosen: slice | NDArray[Any]) -> "Hits":
+        """Give the hits of some of the queries."""
+        return Hits(self.ids[chosen], self.distances[chosen], self.counts[chosen])
+
+
+def blank_hits(queries: int, k: int) -> Hits:
+    """Allocate hits with no place filled. A method leaves the padding to `Index`."""
+    return Hits(
+        np.empty((queries, k), np.int64), np.empty((queries, k)), np.zeros(queries, np.int64)
+    )
+
 
 class Eligibility(NamedTuple):
     """Which rows each query may be given. A rule whose arrays are empty is not in force.

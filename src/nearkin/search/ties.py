@@ -33,5 +33,5 @@ def nearest_with_ties(
             settled |= hits.distances[:, -1] > hits.distances[:, min(k, width) - 1] * TIED
             unsettled.append(chosen[~settled])
             if settled.any():
-                yield chosen[settled], Hits(*(part[settled] for part in hits))
+                yield chosen[settled], hits.of_queries(settled)
         waiting, width = np.concatenate(unsettled), 3 * width

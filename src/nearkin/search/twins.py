@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import inline, inner, kernel
+from nearkin.kernels.compiling import as_int, inline, inner, kernel
 from nearkin.kernels.matrix import Matrix, matrix_of, read_row
 from nearkin.kernels.threads import run_ranges
 
@@ -21,13 +21,17 @@ def chain_twins(
     A chain runs in order of id. The second array is empty if no row has a twin.
     """
     digests = np.empty(len(rows), np.uint32)
-    run_ranges(lambda *span: _digest(matrix_of(rows), *span, digests), len(rows), rows.size)
+
+    def task(start: int, stop: int) -> None:
+        _digest(matrix_of(rows), start, stop, digests)
+
+    run_ranges(task, len(rows), rows.size)
     following = np.full(len(rows), NO_TWIN, np.int32)
     leads = np.ones(len(rows), np.bool_)
     table = np.full(1 << (3 * len(rows) // 2).bit_length(), NO_TWIN, np.int32)
     by_id = np.argsort(ids, kind="stable")
     _link(matrix_of(rows), by_id, digests, table, following, leads)
-    del by_id, digests, table
+    del by_id, table
     firsts = np.flatnonzero(leads).astype(np.int32)
     return firsts, following if len(firsts) < len(rows) else np.empty(0, np.int32)
 
@@ -73,9 +77,9 @@ def _link(
     values, mask = np.empty((2, rows.columns)), len(table) - 1
     for place in range(rows.rows - 1, -1, -1):
         row = by_id[place]
-        slot = np.intp(digests[row]) & mask
+        slot = as_int(digests[row]) & mask
         while table[slot] != NO_TWIN:
-            head = np.intp(table[slot])
+            head = as_int(table[slot])
             if digests[head] == digests[row] and _identical(rows, row, head, values):
                 following[row], leads[head] = head, False
                 break

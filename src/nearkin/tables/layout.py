@@ -46,9 +46,7 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> tuple[
     first = _count_titles(sample)
     if first:
         titles = listed(" ".join(record.filled)[:60] for record in sample[:first])
-        note(
-            f"Skipped the text above the table, which starts on line {sample[first].line}: {titles}."
-        )
+        note(f"Skipped the text above the table, before line {sample[first].line}: {titles}.")
     table = sample[first:]
     has_header = _has_header(table) if header is None else header
     layout = Layout(separator, len(table[0].cells), has_header, table[0].line - 1)
@@ -140,7 +138,7 @@ def _count_titles(sample: list[_Record]) -> int:
     while count < len(sample) - 1 and used > 1:
         record = sample[count]
         commented = record.cells[0].startswith("#") and len(record.cells) != width
-        if 2 * len(record.filled) > used and not commented:
+        if 2 * len(record.filled) > used and len(record.cells) >= width and not commented:
             break
         count += 1
     if not any(map(is_number, sample[count].filled)):

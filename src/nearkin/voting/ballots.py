@@ -39,7 +39,8 @@ def first_k(hits: Hits, rows: NDArray[np.float64], k: int) -> Ballots:
     starts = np.zeros(len(hits.ids) + 1, np.int64)
     ballots = Ballots(starts, np.empty(size, np.int64), np.empty(size), np.empty(size))
     _deal(hits, rows, float(k), ballots)
-    return Ballots(starts, *(part[: starts[-1]] for part in ballots[1:]))
+    dealt = slice(starts[-1])
+    return Ballots(starts, ballots.voters[dealt], ballots.distances[dealt], ballots.votes[dealt])
 
 
 @kernel

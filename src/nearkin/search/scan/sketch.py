@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import inline, inner, kernel
+from nearkin.kernels.compiling import as_int, inline, inner, kernel
 from nearkin.kernels.lanes import DOUBLES, SINGLES, filled, load, multiply_add, padded, store, total
-from nearkin.kernels.matrix import Matrix, aligned_zeros, matrix_of, read_row
+from nearkin.kernels.matrix import Matrix, aligned_zeros, matrix_of
 from nearkin.kernels.threads import run_ranges
 from nearkin.kernels.vectors import Vector, dot, multiply
-from nearkin.metrics.protocol import Metric, embed
+from nearkin.metrics.gauge import Gauge, read_embedded
+from nearkin.metrics.protocol import NO_PLACE
 
 _DIRECTIONS = SINGLES - 1
 _LARGEST = 1e18  # sixteen squared differences of these fit in float32
@@ -31,33 +32,38 @@ class Sketcher(NamedTuple):
 
 
 def fit_sketcher(sample: NDArray[np.float64], columns: int) -> Sketcher:
-    """Find directions of high variance in a sample of embedded rows, which it overwrites."""
-    few = sample[:63]
-    centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2].copy()
-    sample -= centre
-    sizes = np.abs(sample).max(axis=1)
-    typical = max(float(np.sort(sizes)[3 * len(sizes) // 4] or sizes.max()), 1e-140)
-    sample /= np.maximum(sizes, typical)[:, None]  # An outlier must not claim a direction.
+    """Find directions of high variance in a sample of embedded rows."""
+    centre = sample[0] + (sample - sample[0]).mean(axis=0)
+    offsets = sample - centre
+    typical = max(float(np.abs(offsets).max(axis=1).mean()), 1e-140)
     directions = aligned_zeros((len(centre), SINGLES), np.float64)
     count = min(_DIRECTIONS, columns)
     directions[:columns, :count] = np.random.default_rng(0).standard_normal((columns, count))
-    _turn_towards_variance(sample, directions)
+    _turn_towards_variance(offsets / typical, directions)
     return Sketcher(centre, directions, 1 / typical)
 
 
+def sketched_share(sketcher: Sketcher, sample: NDArray[np.float64]) -> float:
+    """Give the share of a sample's variance that lies along the sketch's directions."""
+    offsets = (sample[:64] - sketcher.centre) * sketcher.scale
+    along = np.einsum("ij,jk", offsets, sketcher.directions)
+    return float(np.sum(along**2) / (np.sum(offsets**2) or 1))
+
+
 def sample_rows(
-    metric: Metric, rows: NDArray[Any], among: NDArray[np.int32]
+    gauge: Gauge, rows: NDArray[Any], among: NDArray[np.int32], count: int
 ) -> NDArray[np.float64]:
-    """Embed a random few of the rows, the same few each time."""
-    count = min(max(len(among) // 64, 32), 768, len(among))
-    chosen = np.random.default_rng(0).choice(among, count, replace=False)
-    sample = np.zeros((count, padded(rows.shape[1])))
-    _embed_rows(metric, matrix_of(rows), chosen, sample)
-    return sample
+    """Embed a random few of the rows, the same few each time, and drop any outliers."""
+    chosen = np.random.default_rng(0).choice(among, min(count, len(among)), replace=False)
+    sample = np.zeros((len(chosen), padded(gauge.width)))
+    _embed_rows(gauge, matrix_of(rows), chosen, sample)
+    few = sample[:63]
+    sizes = np.abs(sample - np.partition(few, len(few) // 2, axis=0)[len(few) // 2]).max(axis=1)
+    return sample[sizes <= 4 * (np.sort(sizes)[3 * len(sizes) // 4] or np.inf)]
 
 
 def sketch_rows(
-    metric: Metric, rows: NDArray[Any], chosen: NDArray[np.int32], sketcher: Sketcher
+    gauge: Gauge, rows: NDArray[Any], chosen: NDArray[np.int32], sketcher: Sketcher
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """Sketch the chosen rows, and say which of them the metric could embed."""
     sketches = aligned_zeros((len(chosen), SINGLES), np.float32)
@@ -65,19 +71,10 @@ def sketch_rows(
 
     def task(start: int, stop: int) -> None:
         part = slice(start, stop)
-        _sketch_rows(
-            metric, matrix_of(rows), chosen[part], sketcher, sketches[part], embedded[part]
-        )
+        _sketch_rows(gauge, matrix_of(rows), chosen[part], sketcher, sketches[part], embedded[part])
 
     run_ranges(task, len(chosen), len(chosen) * (3 * rows.shape[1] + 60))
     return sketches, embedded
-
-
-@inline
-def read_embedded(metric: Metric, matrix: Matrix, row: int, out: Vector) -> bool:
-    """Read a row into a zero-padded vector and embed it."""
-    read_row(matrix, row, out)
-    return embed(metric, out[: matrix.columns])
 
 
 @inner
@@ -129,15 +126,16 @@ def _project(directions: NDArray[np.float64], vector: Vector) -> tuple[Any, Any]
 
 @kernel
 def _embed_rows(
-    metric: Metric, rows: Matrix, chosen: NDArray[np.int32], out: NDArray[np.float64]
+    gauge: Gauge, rows: Matrix, chosen: NDArray[np.int32], out: NDArray[np.float64]
 ) -> None:
+    scratch = np.empty(out.shape[1])
     for place in range(len(chosen)):
-        read_embedded(metric, rows, np.intp(chosen[place]), out[place])
+        read_embedded(gauge, rows, as_int(chosen[place]), False, out[place], scratch)
 
 
 @kernel
 def _sketch_rows(
-    metric: Metric,
+    gauge: Gauge,
     rows: Matrix,
     chosen: NDArray[np.int32],
     sketcher: Sketcher,
@@ -146,7 +144,8 @@ def _sketch_rows(
 ) -> None:
     point, scratch = np.zeros(len(sketcher.centre)), np.zeros(len(sketcher.centre) + SINGLES)
     for place in range(len(chosen)):
-        embedded[place] = read_embedded(metric, rows, np.intp(chosen[place]), point)
+        placed = read_embedded(gauge, rows, as_int(chosen[place]), False, point, scratch)
+        embedded[place] = placed.size != NO_PLACE
         sketch(sketcher, point, scratch, sketches[place])
 
 
@@ -184,4 +183,4 @@ def _orthonormalise(vectors: NDArray[np.float64], last: int) -> None:
             for column in range(len(vector)):
                 vector[column] -= share * other[column]
         length = math.sqrt(dot(vector, vector))
-        multiply(vector, 1 / length if length > least_length else 0.0)
+        multiply(vector, 1 / length if length > least_length else 0.0, vector)

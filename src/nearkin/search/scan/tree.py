@@ -4,13 +4,12 @@ A block gets a grid of its own, which is what keeps 8 bits enough for tight clus
 columns. The boxes let a search skip whole branches. How rows are divided affects speed only.
 """
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import inline, inner, kernel
+from nearkin.kernels.compiling import as_int, inline, inner, kernel
 from nearkin.kernels.lanes import (
     DOUBLES,
     SINGLES,
@@ -25,7 +24,7 @@ from nearkin.kernels.lanes import (
 from nearkin.kernels.matrix import aligned_zeros
 from nearkin.kernels.select import bound_on_smallest
 
-SMALL_BLOCK = int(os.environ.get("SMALL", 256))  # rows that are never worth splitting
+SMALL_BLOCK = 256  # rows that are never worth splitting
 _WORTHWHILE_GAIN = 0.15  # the share of a block's variance that a split must remove
 _SAMPLE = 64
 _STRAY, _FRINGE = 16.0**2, 6.0**2  # squared distances, in units of the core's
@@ -61,7 +60,7 @@ def squared_gap(tree: Tree, node: int, point: Lanes) -> float:
     """Give the squared distance from a sketch to a node's box."""
     box = tree.boxes[node]
     gaps = maximum(maximum(load(box[0], 0) - point, point - load(box[1], 0)), 0)
-    return total(gaps * gaps)  # type: ignore[no-any-return]
+    return total(gaps * gaps)
 
 
 @inner
@@ -102,7 +101,7 @@ def _divide(
     )
     waiting = np.empty((_DEEPEST_CHOSEN_SPLIT + 64, 2), np.int64)  # a stack of (stop, depth)
     waiting[0, 0], waiting[0, 1] = len(rows), 0
-    count, start, height = 0, np.intp(0), 1
+    count, start, height = 0, as_int(0), 1
     while height:
         stop, depth = waiting[height - 1, 0], waiting[height - 1, 1]
         nodes[count, START], nodes[count, STOP], nodes[count, DEPTH] = start, stop, depth
@@ -147,7 +146,7 @@ def _find_core(scratch: _Scratch) -> tuple[Lanes, float]:
         origin = centre = origin + sums * (1 / members)
         for place in range(_SAMPLE):
             squared[place] = _squared_distance(sample, place, centre)
-        limit = bound_on_smallest(squared, np.intp(_SAMPLE), np.intp(2 * _SAMPLE // 3))
+        limit = bound_on_smallest(squared, as_int(_SAMPLE), as_int(2 * _SAMPLE // 3))
     return centre, limit
 
 

@@ -1,0 +1,65 @@
+"""Rows and queries for the benchmarks: real sets where they are at hand, and made ones."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars.selectors
+from numpy.typing import NDArray
+
+import nearkin
+from benchmarks.harness import MissingData
+
+QUERIES = 4000
+Split = tuple[NDArray[Any], NDArray[Any]]
+
+
+def data_file(name: str, variable: str = "NEARKIN_DATA") -> Path:
+    """Find a file in the folder that an environment variable names."""
+    path = Path(os.environ.get(variable, "")) / name
+    if not path.exists():
+        raise MissingData(f"{variable} does not name a folder with {name}")
+    return path
+
+
+def vectors(name: str) -> Split:
+    """Load fashion or glosses."""
+    rows, queries = (
+        data_file(f"{name}-{part}.npy", "NEARKIN_VECTORS") for part in ("rows", "queries")
+    )
+    return np.load(rows), np.load(queries)[:QUERIES]
+
+
+def split(
+    both: NDArray[Any], dtype: type[np.generic] = np.float32, queries: int = QUERIES
+) -> Split:
+    """Take some rows, at random, as the queries."""
+    shuffled = np.ascontiguousarray(np.random.default_rng(0).permutation(both), dtype)
+    return shuffled[queries:], shuffled[:queries]
+
+
+def table(name: str, standardised: bool = False) -> NDArray[np.float64]:
+    """Load a real table's complete rows and number columns."""
+    with warnings.catch_warnings(action="ignore"):
+        numbers = nearkin.read(data_file(name)).select(polars.selectors.numeric())
+    values = numbers.drop_nulls().to_numpy().astype(np.float64)
+    return (values - values.mean(axis=0)) / values.std(axis=0) if standardised else values
+
+
+def made(kind: str, rows: int, columns: int) -> NDArray[np.float64]:
+    """Make normal noise, or one of the departures from it that break a single 8-bit grid."""
+    random, rows = np.random.default_rng(0), rows + QUERIES
+    noise = random.standard_normal((rows, columns))
+    if kind == "outliers":
+        noise[random.random(rows) < 0.01] *= 1000
+    elif kind == "clusters":
+        noise = noise / 1000 + random.standard_normal((20, columns))[random.integers(20, size=rows)]
+    elif kind == "unscaled":
+        noise *= np.logspace(-2, 4, columns)
+    elif kind == "heavy tails":
+        noise = random.standard_cauchy((rows, columns))
+    elif kind == "repeats":
+        noise = noise[random.integers(rows // 20, size=rows)]
+    return noise

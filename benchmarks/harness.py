@@ -1,0 +1,126 @@
+"""Time contenders in alternating rounds, so that a noisy machine is as unkind to each."""
+
+import gc
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import psutil
+
+from benchmarks.peak import peak_products_per_second
+
+US = "nearkin"
+HEADER = (
+    "| Case | Job | nearkin | Fastest peer | Ratio | Other peers | Of peak | Peak MB, ours / peer's |\n"
+    "|---|---|--:|---|--:|---|--:|--:|"
+)
+_SETTLE = 0.15  # seconds for a peer's idle threads to stop spinning
+_OUT_OF_THE_RACE = 2.0  # a peer this much slower than the best peer is not timed again
+
+
+class Job(NamedTuple):
+    """Something to time. `run` takes what a contender built, and `grade` what `run` gave."""
+
+    run: Callable[[Any], Any]
+    grade: Callable[[Any], float]  # the share of the answer that is right
+    calls: int = 1  # the time is divided by this
+    products: float = 0  # that a plain scan would need for one call
+
+
+class Case(NamedTuple):
+    """Each contender's way to build, and the jobs to give what they built."""
+
+    contenders: dict[str, Callable[[], Any]]
+    jobs: dict[str, Job]
+
+
+class MissingData(Exception):
+    """A case's data is not on this machine."""
+
+
+def run_case(name: str, make: Callable[[], Case], rounds: int) -> None:
+    """Print a table row for each job. A wrong answer of ours ends the run."""
+    try:
+        case = make()
+    except MissingData as reason:
+        print(f"| {name} | skipped: {reason} |")
+        return
+    first = next(iter(case.jobs.values()))
+    first.run(case.contenders[US]())  # Compiling is not part of any figure.
+    built, memory = {}, {}
+    for contender, build in case.contenders.items():
+        with _PeakMemory() as peak:
+            built[contender] = build()
+            first.run(built[contender])
+        memory[contender] = peak.megabytes
+    for title, job in case.jobs.items():
+        seconds, grades = _race(job, built, rounds)
+        if grades[US] < 1:
+            raise SystemExit(f"{name}, {title}: only {grades[US]:.2%} of our answer is right")
+        ours = seconds.pop(US)
+        peers = sorted(seconds, key=seconds.__getitem__)
+        described = [
+            f"{peer} {_duration(seconds[peer])}"
+            + f" ({grades[peer]:.1%} right)" * (grades[peer] < 0.999)
+            for peer in peers
+        ]
+        cells = [
+            name,
+            title,
+            _duration(ours),
+            described[0],
+            f"**{seconds[peers[0]] / ours:.1f}x**",
+            ", ".join(described[1:]),
+            f"{job.products / ours / peak_products_per_second():.0%}" if job.products else "",
+            f"{memory[US]:.0f} / {memory[peers[0]]:.0f}" if job is first else "",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _race(
+    job: Job, built: dict[str, Any], rounds: int
+) -> tuple[dict[str, float], dict[str, float]]:
+    times: dict[str, list[float]] = {contender: [] for contender in built}
+    grades: dict[str, float] = {}
+    for round_ in range(rounds):
+        best = min(min(each, default=0) for contender, each in times.items() if contender != US)
+        for contender, each in times.items():
+            if round_ and contender != US and min(each) > max(_OUT_OF_THE_RACE * best, 0.3):
+                continue
+            time.sleep(_SETTLE)
+            if each and min(each) < _SETTLE:  # Wake its threads and fill the caches again.
+                job.run(built[contender])
+            start = time.perf_counter()
+            answer = job.run(built[contender])
+            each.append(time.perf_counter() - start)
+            if not round_:
+                grades[contender] = job.grade(answer)
+    return {name: statistics.median(each) / job.calls for name, each in times.items()}, grades
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    return f"{seconds / size:.3g} {unit}"
+
+
+class _PeakMemory:
+    """Watches how far the process's resident memory rises."""
+
+    def __enter__(self) -> "_PeakMemory":
+        gc.collect()
+        self._process, self._done = psutil.Process(), threading.Event()
+        self._start, self.megabytes = self._process.memory_info().rss, 0.0
+        self._watcher = threading.Thread(target=self._watch)
+        self._watcher.start()
+        return self
+
+    def _watch(self) -> None:
+        while not self._done.wait(0.001):
+            rise = (self._process.memory_info().rss - self._start) / 1e6
+            self.megabytes = max(self.megabytes, rise)
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._watcher.join()

@@ -1,0 +1,55 @@
+"""Keep compiled kernels on disk, wherever Numba would, under a key that cannot go stale."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+from nearkin.kernels.instructions import CHOSEN
+
+_COMPILED_PACKAGES = ("kernels", "metrics", "search", "voting")
+
+
+def cache_on_disk(dispatcher: Any) -> Any:
+    """Give a Numba dispatcher our cache."""
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
+        dispatcher._cache = _Cache(dispatcher.py_func)
+    return dispatcher
+
+
+@functools.cache
+def _source_stamp() -> bytes:
+    """Digest all compiled source, as Numba's own stamp misses edits to a callee's file."""
+    root, digest = Path(__file__).parents[1], hashlib.sha256()
+    for package in _COMPILED_PACKAGES:
+        for path in sorted((root / package).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.digest()
+
+
+class _FilePerSignature:
+    """Numba numbers a function's signatures in one index, so two processes can swap them."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    def _file(self, key: object) -> IndexDataCacheFile:
+        digest = hashlib.sha256(repr((key, CHOSEN.name)).encode()).hexdigest()[:16]
+        return IndexDataCacheFile(self._folder, f"{self._name}-{digest}", _source_stamp())
+
+    def load(self, key: object) -> object:
+        return self._file(key).load(key)
+
+    def save(self, key: object, compiled: object) -> None:
+        with contextlib.suppress(OSError):  # A full disk must not fail a search.
+            self._file(key).save(key, compiled)
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _FilePerSignature(self.cache_path, self._impl.filename_base)

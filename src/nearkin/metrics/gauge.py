@@ -1,0 +1,149 @@
+"""A metric as the large kernels see it: three addresses, so that they compile once for all."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import typeof, types
+from numpy.typing import NDArray
+
+from nearkin.kernels.compiling import as_int, inline, plug_in
+from nearkin.kernels.linking import Socket
+from nearkin.kernels.matrix import (
+    DOUBLE,
+    SINGLE,
+    Matrix,
+    is_packed,
+    numbers_at,
+    prefetch_row,
+    read_row,
+    rows_ahead,
+)
+from nearkin.kernels.vectors import Vector
+from nearkin.metrics import protocol
+from nearkin.metrics.protocol import Metric, Parameters
+
+
+class Gauge(NamedTuple):
+    """A compiled metric."""
+
+    parameters: Parameters
+    measure: int
+    embed: int
+    radius: int
+    width: int  # of an embedded vector
+    doubt: float  # well above the relative error that rounding can leave in a radius
+
+
+class Placed(NamedTuple):
+    """What embedding a query tells about it."""
+
+    size: float  # NO_PLACE, or for `reach_of`
+    slack: float  # well above the absolute error that rounding can leave in a radius
+
+
+def gauge_of(metric: Metric, columns: int) -> Gauge:
+    """Compile a metric, or load it from the cache."""
+    addresses = _addresses(typeof(metric))
+    return Gauge(Parameters(*metric), *addresses, columns, (columns + 64) * 2.0**-44)
+
+
+@inline
+def measure(
+    gauge: Gauge,
+    queries: Matrix,
+    query: int,
+    rows: Matrix,
+    chosen: NDArray[np.int32],
+    scratch: NDArray[np.float64],
+    out: Vector,
+) -> None:
+    """Write the exact distances from a query to the chosen rows. `scratch` holds two vectors."""
+    _call_measure(gauge.measure, (gauge.parameters, queries, query, rows, chosen, scratch, out))
+
+
+@inline
+def read_embedded(
+    gauge: Gauge, matrix: Matrix, row: int, is_query: bool, out: Vector, scratch: Vector
+) -> Placed:
+    """Read a row into a zero-padded vector and embed it."""
+    read_row(matrix, row, out)
+    size, least = _call_embed(
+        gauge.embed, (gauge.parameters, out[: gauge.width], scratch, is_query)
+    )
+    return Placed(size, least * gauge.doubt)
+
+
+@inline
+def widen(gauge: Gauge, length: float, query: Placed) -> float:
+    """Enlarge a radius past anything that rounding can have done to it."""
+    return length + length * gauge.doubt + query.slack
+
+
+@inline
+def reach_of(gauge: Gauge, distance: float, query: Placed) -> float:
+    """Give a radius that takes in every row measured at no more than this distance."""
+    if distance == np.inf:
+        return distance
+    return widen(gauge, _call_radius(gauge.radius, (gauge.parameters, distance, query.size)), query)
+
+
+@plug_in
+def _measure(
+    metric: Metric,
+    queries: Matrix,
+    query: int,
+    rows: Matrix,
+    chosen: NDArray[np.int32],
+    scratch: NDArray[np.float64],
+    out: Vector,
+) -> None:
+    asked, stored, ahead = scratch[0, : rows.columns], scratch[1, : rows.columns], rows_ahead(rows)
+    for place in range(min(ahead, len(chosen))):
+        prefetch_row(rows, as_int(chosen[place]))
+    read_row(queries, query, asked)
+    prepared = protocol.prepare(metric, asked)
+    for place in range(len(chosen)):
+        if place + ahead < len(chosen):
+            prefetch_row(rows, as_int(chosen[place + ahead]))
+        row = as_int(chosen[place])
+        address = rows.address + row * rows.row_stride
+        if is_packed(rows, SINGLE):
+            singles = numbers_at(address, rows.columns, np.float32)
+            out[place] = protocol.distance(metric, asked, prepared, singles, stored)
+            continue
+        doubles = numbers_at(address, rows.columns, np.float64)
+        if not is_packed(rows, DOUBLE):
+            read_row(rows, row, stored)
+            doubles = stored
+        out[place] = protocol.distance(metric, asked, prepared, doubles, stored)
+
+
+@plug_in
+def _embed(metric: Metric, vector: Vector, scratch: Vector, is_query: bool) -> tuple[float, float]:
+    size = protocol.embed(metric, vector, scratch, is_query)
+    return size, protocol.least_radius(metric, size)
+
+
+@plug_in
+def _radius(metric: Metric, distance: float, size: float) -> float:
+    return protocol.radius(metric, distance, size)
+
+
+_ANY, _MATRIX = typeof(Parameters()), typeof(Matrix(0, 0, 0, 0, 0, 0))
+_NUMBER, _VECTOR = types.float64, types.float64[::1]
+_MEASURE = Socket(
+    types.none, _ANY, _MATRIX, types.intp, _MATRIX, types.int32[::1], _NUMBER[:, ::1], _VECTOR
+)
+_EMBED = Socket(types.UniTuple(_NUMBER, 2), _ANY, _VECTOR, _VECTOR, types.boolean)
+_RADIUS = Socket(_NUMBER, _ANY, _NUMBER, _NUMBER)
+_call_measure, _call_embed, _call_radius = _MEASURE.call, _EMBED.call, _RADIUS.call
+
+
+@functools.cache
+def _addresses(kind: Any) -> tuple[int, int, int]:
+    return (
+        _MEASURE.address_of(_measure, kind),
+        _EMBED.address_of(_embed, kind),
+        _RADIUS.address_of(_radius, kind),
+    )

@@ -1,0 +1,66 @@
+"""Slow, plain answers that share no code with nearkin, and the comparison with them."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+
+def all_distances(queries, rows, metric="euclidean", **parameters):
+    queries, rows = np.asarray(queries, np.float64), np.asarray(rows, np.float64)
+    if metric == "cosine":
+        left, right = _unit(queries), _unit(rows)
+        distances = cdist(left, right, "sqeuclidean") / 2
+        distances[~left.any(axis=1)] = 1
+        distances[:, ~right.any(axis=1)] = 1
+        return distances
+    return cdist(queries, rows, metric, **parameters)
+
+
+def _unit(vectors):
+    largest = np.abs(vectors).max(axis=1, keepdims=True)
+    vectors = np.ldexp(vectors, -np.frexp(largest)[1])
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def assert_nearest(hits, distances, ids=None, eligible=None, rtol=1e-12, atol=0.0):
+    """Require that the hits are the nearest eligible rows, in order of distance and then of id.
+
+    Rows whose distances differ only by rounding may come in either order.
+    """
+    ids = np.arange(distances.shape[1]) if ids is None else np.asarray(ids)
+    eligible = np.broadcast_to(True if eligible is None else eligible, distances.shape)
+    by_id, k = np.argsort(ids), hits.ids.shape[1]
+    assert (hits.ids.dtype, hits.distances.dtype) == (np.int64, np.float64)
+    np.testing.assert_array_equal(hits.counts, np.minimum(eligible.sum(axis=1), k))
+    filled = np.arange(k) < hits.counts[:, None]
+    assert (hits.ids[~filled] == -1).all()
+    assert (hits.distances[~filled] == np.inf).all()
+    assert np.isin(hits.ids[filled], ids).all()
+
+    queries = np.nonzero(filled)[0]
+    rows = by_id[np.searchsorted(ids[by_id], hits.ids[filled])]
+    assert eligible[queries, rows].all()
+    assert len(np.unique(queries * len(ids) + rows)) == len(rows)
+    np.testing.assert_allclose(hits.distances[filled], distances[queries, rows], rtol, atol)
+    best = np.sort(np.where(eligible, distances, np.inf), axis=1)[:, :k]
+    np.testing.assert_allclose(hits.distances[filled], best[filled[:, : len(ids)]], rtol, atol)
+
+    earlier, later = hits.distances[:, :-1], hits.distances[:, 1:]
+    in_order = (earlier < later) | ((earlier == later) & (hits.ids[:, :-1] < hits.ids[:, 1:]))
+    assert in_order[filled[:, 1:]].all()
+
+
+def assert_same(hits, others):
+    for mine, theirs in zip(hits, others, strict=True):
+        np.testing.assert_array_equal(mine, theirs)
+
+
+def shared_votes(distances, k, weights="uniform"):
+    """Give every row's vote for one query, with the k-th's ties sharing what is left."""
+    kth = np.sort(distances)[min(k, len(distances)) - 1]
+    tied = np.isclose(distances, kth, rtol=1e-9, atol=0)
+    nearer = (distances < kth) & ~tied
+    votes = nearer + tied * min((k - nearer.sum()) / tied.sum(), 1)
+    if weights == "distance":
+        votes = votes * (distances == 0) if (distances == 0).any() else votes / distances
+    return votes / votes.sum()

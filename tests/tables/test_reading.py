@@ -1,0 +1,144 @@
+"""A file as people save it gives the same table as a clean one, or a message."""
+
+import gzip
+import warnings
+
+import pytest
+
+import nearkin
+from nearkin import InputError, NearkinWarning
+
+CLEAN = "size,count,kind\n1.5,10,é\n-0.25,2000,b\n3.0,7,NA\n"
+EXPECTED = {"size": [1.5, -0.25, 3.0], "count": [10, 2000, 7], "kind": ["é", "b", "NA"]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return nearkin.read(tmp_path / name, **options).to_dict(as_series=False)
+
+    return read
+
+
+SILENT = {
+    "clean": CLEAN,
+    "no last newline": CLEAN.strip(),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "blanks": CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "dots in thousands": CLEAN.replace(",", ";").replace(".", ",").replace("2000", "2.000"),
+    "commas in thousands": CLEAN.replace("2000", '"2,000"'),
+    "padded": CLEAN.replace(",", " ,  "),
+    "quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+    "quoted after a blank": CLEAN.replace(",b", ', "b"'),
+    "blank lines": "\n\n" + CLEAN.replace("\n", "\n\n"),
+    "empty rows": ",,\n" + CLEAN.replace("\n", "\n,,\n"),
+    "empty columns": "," + CLEAN.replace("\n", ",,\n,")[:-1],
+    "signs and exponents": CLEAN.replace("1.5", "+15e-1").replace("-0.25", "\u2212.25"),
+}
+NOTED = {
+    "a title": ("Sizes, 2024\n\n" + CLEAN, "above the table"),
+    "a padded title": ("Sizes,,\n,,\n" + CLEAN, "above the table"),
+    "comments": ("# a, b, c, d\n# e\n" + CLEAN, "above the table"),
+    "a footer": (CLEAN + "\nSource: a survey\n", "below the table"),
+    "a repeated header": (CLEAN.replace("3.0", "size,count,kind\n3.0"), "repeat the header"),
+}
+
+
+@pytest.mark.parametrize("content", SILENT.values(), ids=SILENT)
+def test_the_same_table(read, content):
+    assert read(content) == EXPECTED
+
+
+@pytest.mark.parametrize(("content", "said"), NOTED.values(), ids=NOTED)
+def test_the_same_table_with_a_note(read, content, said):
+    with pytest.warns(NearkinWarning, match=said):
+        assert read(content) == EXPECTED
+
+
+def test_options(read):
+    assert read(gzip.compress(CLEAN.encode()), "table.csv.gz") == EXPECTED
+    assert read(CLEAN.encode("cp1252"), encoding="cp1252") == EXPECTED
+    assert read(CLEAN.replace(",", ":"), separator=":") == EXPECTED
+    assert read('a\n"1,234"\n', decimal=",") == {"a": [1.234]}
+    assert read("2019,2020\n1,2\n", header=True) == {"2019": [1], "2020": [2]}
+
+
+def test_no_header(read):
+    with pytest.warns(NearkinWarning, match="taken as data"):
+        assert read("T, 2\nU,13\n") == {"column_1": ["T", "U"], "column_2": [2, 13]}
+
+
+def test_names_that_repeat_or_are_missing(read):
+    with pytest.warns(NearkinWarning, match="'a_3'"):
+        assert list(read(",a,a,a_2\n1,2,3,4\n")) == ["column_1", "a", "a_3", "a_2"]
+
+
+def test_types(read):
+    table = read("n,zip,long,ok\n?,01234,99999999999999999999,TRUE\nNA,5,1,false\n2,6,2,\n")
+    assert table == {
+        "n": [None, None, 2],
+        "zip": ["01234", "5", "6"],
+        "long": ["99999999999999999999", "1", "2"],
+        "ok": [True, False, None],
+    }
+
+
+def test_a_late_value_still_decides_the_type(read):
+    table = read("a,b\n" + "1,1\n" * 500 + "0.5,x\n")
+    assert (table["a"][-1], table["b"][0]) == (0.5, "1")
+
+
+def test_quotes_in_cells(read):
+    table = read('a,b\n1,"x,\n""y"""\n2,5" nail\n3,6" nail\n')
+    assert table["b"] == ['x,\n"y"', '5" nail', '6" nail']
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        (CLEAN + "1,2\n", "Line 5 has 2 cell"),
+        (CLEAN + "1,2,c,4\n", "Line 5 has 4 cell"),
+        (CLEAN + "oops\n1,2,c\n", "Line 5 has 1 cell"),
+        (CLEAN + '1,2,"c\n3,4,d\n', "Line 5 has a stray or unclosed quote"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "Line 2 has 4 cell"),
+        ('a,b\n1,"1,234"\n', "'1,234' could mark decimals or thousands"),
+        (CLEAN.encode("cp1252"), "Line 2 is not utf-8.*encoding"),
+    ],
+)
+def test_a_broken_or_ambiguous_file_names_its_cause(read, content, cause):
+    with pytest.raises(InputError, match=f"table.csv.*{cause}"):
+        read(content)
+
+
+def test_a_missing_or_damaged_file(tmp_path, read):
+    with pytest.raises(InputError, match=r"absent\.csv"):
+        nearkin.read(tmp_path / "absent.csv")
+    with pytest.raises(InputError, match=r"cut\.csv\.gz"):
+        read(gzip.compress(CLEAN.encode())[:-9], "cut.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "numbers"),
+    [
+        ("winequality-red.csv", (1599, 12), 12),
+        ("pendigits.tra", (7494, 17), 17),
+        ("letter-recognition.data", (20_000, 17), 16),
+        ("adult.test.gz", (16_281, 15), 6),
+        ("california_housing.csv.gz", (20_640, 10), 9),
+        ("penguins_raw.csv", (344, 17), 7),
+    ],
+)
+def test_real_files(data, name, shape, numbers):
+    with warnings.catch_warnings(action="ignore", category=NearkinWarning):
+        table = nearkin.read(data / name)
+    assert (table.shape, sum(kind.is_numeric() for kind in table.dtypes)) == (shape, numbers)
