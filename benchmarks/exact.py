@@ -107,6 +107,7 @@ CASES = dict(
         _made("normal", 100_000, 64),
         _made("normal", 10_000, 256),
         _made("normal", 10_000, 1000),
+        _made("normal", 10_000, 2000),
         _made("outliers", 50_000, 64),
         _made("clusters", 50_000, 64),
         _made("unscaled", 50_000, 32),

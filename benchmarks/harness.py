@@ -1,6 +1,8 @@
 """Time contenders in alternating rounds, so that a noisy machine is as unkind to each."""
 
+import ctypes
 import gc
+import platform
 import statistics
 import threading
 import time
@@ -13,7 +15,7 @@ from benchmarks.peak import peak_products_per_second
 
 US = "nearkin"
 HEADER = (
-    "| Case | Job | nearkin | Fastest peer | Ratio | Other peers | Of peak | Peak MB, ours / peer's |\n"
+    "| Case | Job | nearkin | Fastest peer | Ratio | Other peers | Of peak | MB, ours / theirs |\n"
     "|---|---|--:|---|--:|---|--:|--:|"
 )
 _SETTLE = 0.15  # seconds for a peer's idle threads to stop spinning
@@ -110,6 +112,8 @@ class _PeakMemory:
 
     def __enter__(self) -> "_PeakMemory":
         gc.collect()
+        if platform.libc_ver()[0] == "glibc":  # Freed memory that it kept would be reused unseen.
+            ctypes.CDLL(None).malloc_trim(0)
         self._process, self._done = psutil.Process(), threading.Event()
         self._start, self.megabytes = self._process.memory_info().rss, 0.0
         self._watcher = threading.Thread(target=self._watch)

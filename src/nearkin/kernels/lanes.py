@@ -20,6 +20,7 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from nearkin.kernels.instructions import I8, I32, call, pick, splat
+from nearkin.kernels.packing import emit_pack
 
 Lanes: TypeAlias = Any  # These values exist only in compiled code.
 Lowering: TypeAlias = tuple[Any, Callable[..., Any]]  # what an intrinsic gives Numba
@@ -288,13 +289,8 @@ def make_pack(count: int) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector = _read(context, builder, signature, values, count)
-        truths = ir.VectorType(ir.IntType(1), count)
-        mask = builder.bitcast(builder.trunc(values[2], ir.IntType(count)), truths)
-        name = f"llvm.experimental.vector.compress.v{count}{vector.type.element.intrinsic_name}"
-        packed = call(builder, name, vector.type, vector, mask, vector.type(ir.Undefined))
         target = context.make_array(signature.args[3])(context, builder, values[3]).data
-        pointer = builder.bitcast(builder.gep(target, [values[4]]), vector.type.as_pointer())
-        builder.store(packed, pointer, align=1)
+        emit_pack(builder, vector, values[2], builder.gep(target, [values[4]]))
 
     @intrinsic
     def pack(_: Any, source: Any, start: Any, bits: Any, target: Any, place: Any) -> Lowering:

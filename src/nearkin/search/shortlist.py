@@ -10,23 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import allocating, inline, inner
-from nearkin.kernels.lanes import (
-    DOUBLES,
-    bits_of,
-    count_bits,
-    load,
-    load_doubles,
-    pack,
-    store,
-    where,
-)
+from nearkin.kernels.lanes import DOUBLES, bits_of, count_bits, load, pack
 from nearkin.kernels.matrix import Matrix, aligned_rows
 from nearkin.kernels.select import bound_on_smallest
+from nearkin.kernels.vectors import Vector
 from nearkin.metrics.gauge import Gauge, Placed, measure, reach_of, widen
 from nearkin.search.ranking import Ranking, rank
 
 MOST_ADDED = 48  # to a list, between checks on whether it is due
 _HEADROOM = MOST_ADDED + DOUBLES
+_MOST_TURNS = 256
 _CACHED_VALUES = 1 << 20  # of the rows: as many as can be trusted to stay in the cache
 
 
@@ -45,6 +38,7 @@ class Shortlists(NamedTuple):
     due: NDArray[np.int64]  # [slot]: the size at which to thin it next
     reaches: NDArray[np.float64]  # [slot]: no row farther than this is in the answer
     placings: NDArray[np.float64]  # [slot, field of `Placed`]
+    turn_starts: NDArray[np.int32]  # [slot, turn]: see `_confirm_together`
     chosen: NDArray[np.int32]  # [room]: the rows being measured
     distances: NDArray[np.float64]  # [room]
     vectors: NDArray[np.float64]  # [2, column]
@@ -75,6 +69,7 @@ def new_shortlists(
         np.empty(size, np.int64),
         np.empty(size),
         np.empty((size, 2)),
+        np.empty((size, _MOST_TURNS + 1), np.int32),
         np.empty(room, np.int32),
         np.empty(room),
         aligned_rows(2, stored.columns, np.float64),
@@ -105,6 +100,15 @@ def _first_lanes(count: int) -> int:
     return (1 << min(count, DOUBLES)) - 1
 
 
+@inline
+def _keep(lists: Shortlists, slot: int, start: int, bits: int, size: int) -> int:
+    """Move some of the entries from `start` on down to `size`, and give the new size."""
+    pack(lists.lows[slot], start, bits, lists.lows[slot], size)
+    pack(lists.highs[slot], start, bits, lists.highs[slot], size)
+    pack(lists.rows[slot], start, bits, lists.rows[slot], size)
+    return size + count_bits(bits)
+
+
 @inner
 def thin(lists: Shortlists, slot: int) -> bool:
     """Draw the reach in to the k-th upper bound, and drop what is beyond. Tell if still full."""
@@ -115,10 +119,7 @@ def thin(lists: Shortlists, slot: int) -> bool:
         reach = min(reach, widen(lists.gauge, kth, _placed(lists, slot)))
     for start in range(0, listed, DOUBLES):
         kept = bits_of(load(lows, start) <= reach) & _first_lanes(listed - start)
-        pack(lows, start, kept, lows, size)
-        pack(highs, start, kept, highs, size)
-        pack(rows, start, kept, rows, size)
-        size += count_bits(kept)
+        size = _keep(lists, slot, start, kept, size)
     limit = len(rows) - _HEADROOM
     lists.reaches[slot], lists.sizes[slot] = reach, size
     lists.due[slot] = min(size + size // 2 + 12, limit)
@@ -129,43 +130,83 @@ def thin(lists: Shortlists, slot: int) -> bool:
 def settle(ranking: Ranking, lists: Shortlists, slots: NDArray[np.int64]) -> None:
     """Measure and rank thinned lists, and empty them.
 
-    The likeliest rows go first, since their exact distances rule out many of the others. Where
-    the lists share many wide rows, they advance together, so that each row is fetched once.
+    A true distance is near the middle of its bounds. So the rows whose middles are within reach
+    go first, and their distances rule out nearly all the others.
     """
     listed, stored = 0, lists.stored
     for slot in slots:
         listed += lists.sizes[slot]
     shared = listed > 2 * stored.rows and stored.columns >= 128
-    turns = 1 + stored.rows * stored.columns // _CACHED_VALUES if shared else 1
-    for keys in (lists.highs, lists.lows):
-        for turn in range(turns):
-            for slot in slots:
-                _confirm(ranking, lists, slot, keys[slot], stored.rows * (turn + 1) / turns)
+    if shared:
+        _confirm_together(ranking, lists, slots)
     for slot in slots:
+        for towards_high in (0.5, 0.0):
+            chosen = lists.chosen[: _take(lists, slot, towards_high)]
+            if len(chosen):
+                _measure(lists, slot, chosen, lists.distances)
+                _rank(ranking, lists, slot, chosen, lists.distances)
         clear(lists, slot)
 
 
-@inline
-def _confirm(
-    ranking: Ranking, lists: Shortlists, slot: int, keys: NDArray[np.float64], last_row: float
-) -> None:
-    """Measure and rank the rows, up to a number, whose keys are within reach."""
+@inner
+def _take(lists: Shortlists, slot: int, towards_high: float) -> int:
+    """Move to `chosen` the rows that are within reach, judged by a point between their bounds."""
     lows, highs, rows = lists.lows[slot], lists.highs[slot], lists.rows[slot]
-    listed, reach, count = lists.sizes[slot], lists.reaches[slot], 0
+    listed, reach, count, size = lists.sizes[slot], lists.reaches[slot], 0, 0
     for start in range(0, listed, DOUBLES):
-        wanted = (load(keys, start) <= reach) & (load_doubles(rows, start) < last_row)
-        taken = bits_of(wanted) & _first_lanes(listed - start)
+        low, high = load(lows, start), load(highs, start)
+        alive = bits_of(low <= reach) & _first_lanes(listed - start)
+        taken = bits_of(low + (high - low) * towards_high <= reach) & alive
         pack(rows, start, taken, lists.chosen, count)
-        count += count_bits(taken)
-        store(lows, start, where(wanted, np.nan, load(lows, start)))  # within no reach
-        store(highs, start, where(wanted, np.nan, load(highs, start)))
-    if count:
-        query, chosen = lists.queries[slot], lists.chosen[:count]
-        measure(
-            lists.gauge, lists.asked, query, lists.stored, chosen, lists.vectors, lists.distances
-        )
-        kth = rank(ranking, query, chosen, lists.distances)
-        lists.reaches[slot] = min(reach, reach_of(lists.gauge, kth, _placed(lists, slot)))
+        count, size = count + count_bits(taken), _keep(lists, slot, start, alive - taken, size)
+    lists.sizes[slot] = size
+    return count
+
+
+@inline
+def _measure(lists: Shortlists, slot: int, rows: NDArray[np.int32], out: Vector) -> None:
+    measure(lists.gauge, lists.asked, lists.queries[slot], lists.stored, rows, lists.vectors, out)
+
+
+@inline
+def _rank(
+    ranking: Ranking, lists: Shortlists, slot: int, rows: NDArray[np.int32], distances: Vector
+) -> None:
+    kth = rank(ranking, lists.queries[slot], rows, distances)
+    lists.reaches[slot] = min(lists.reaches[slot], reach_of(lists.gauge, kth, _placed(lists, slot)))
+
+
+@inner
+def _confirm_together(ranking: Ranking, lists: Shortlists, slots: NDArray[np.int64]) -> None:
+    """Where the lists share many wide rows, take the rows in turns, so each is fetched once.
+
+    The rows being measured and their distances lie in the part of a list that they vacated.
+    """
+    stored, starts = lists.stored, lists.turn_starts
+    shift = 0
+    while (2 << shift) * stored.columns <= _CACHED_VALUES or stored.rows >> shift >= _MOST_TURNS:
+        shift += 1
+    turns = (stored.rows >> shift) + 1
+    for slot in slots:
+        taken, places = lists.chosen[: _take(lists, slot, 0.5)], starts[slot]
+        for turn in range(turns + 1):
+            places[turn] = 0
+        for row in taken:
+            places[row >> shift] += 1
+        places[0] += lists.sizes[slot]
+        for turn in range(turns):
+            places[turn + 1] += places[turn]
+        for row in taken:
+            places[row >> shift] -= 1
+            lists.rows[slot, places[row >> shift]] = row
+    for turn in range(turns):
+        for slot in slots:
+            start, stop = starts[slot, turn], starts[slot, turn + 1]
+            if start < stop:
+                _measure(lists, slot, lists.rows[slot, start:stop], lists.highs[slot, start:])
+    for slot in slots:
+        start, stop = starts[slot, 0], starts[slot, turns]
+        _rank(ranking, lists, slot, lists.rows[slot, start:stop], lists.highs[slot, start:])
 
 
 @inner

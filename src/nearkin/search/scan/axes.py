@@ -47,7 +47,7 @@ def fit_axes(
 ) -> Axes:
     """Choose the axes from some typical embedded rows."""
     offsets = (sample - origin)[:, :width]
-    offsets /= np.abs(offsets).max() or 1
+    offsets /= max(offsets.max(), -offsets.min()) or 1
     spreads = np.einsum("ij,ij->j", offsets, offsets)
     columns = np.argsort(-spreads, kind="stable").astype(np.int32)
     rotation = _rotation(offsets, columns) if may_rotate else None
@@ -64,7 +64,7 @@ def _rotation(
     offsets: NDArray[np.float64], columns: NDArray[np.int32]
 ) -> NDArray[np.float64] | None:
     """Give the principal axes, if they beat the widest columns on rows that did not shape them."""
-    trial, fitted, width = offsets[::16], np.delete(offsets, np.s_[::16], axis=0), len(columns)
+    (trial, fitted), width = np.split(offsets, [len(offsets) // 16]), len(columns)
     # BLAS's own threads would ignore our limit, and spin while ours work.
     with _blas_guard, threadpool_limits(1, user_api="blas"):
         axes = np.linalg.eigh(fitted.T @ fitted).eigenvectors[:, ::-1].copy()

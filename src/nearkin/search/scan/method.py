@@ -69,9 +69,9 @@ class Scan:
         count, columns = queries.shape
         hits, matrix, room = blank_hits(count, k), matrix_of(queries), list_room(k, columns)
         each = 10 * columns + 20 * room
-        # All threads together may use an eighth of the rows' size in float32.
+        # All threads together may use a twelfth of the rows' size in float32.
         budget = max(
-            self._rows.size // (2 * threads), (_BATCH_QUERIES + 3 * k) * each, _BATCH_BYTES[0]
+            self._rows.size // (3 * threads), (_BATCH_QUERIES + 3 * k) * each, _BATCH_BYTES[0]
         )
         largest = max(min(budget, _BATCH_BYTES[1]) // each, MEMBERS)
         batches = min(-(-count // (largest * threads)) * threads, count)

@@ -58,7 +58,9 @@ def sample_rows(
     sample = np.zeros((len(chosen), padded(gauge.width)))
     _embed_rows(gauge, matrix_of(rows), chosen, sample)
     few = sample[:63]
-    sizes = np.abs(sample - np.partition(few, len(few) // 2, axis=0)[len(few) // 2]).max(axis=1)
+    offsets = sample - np.partition(few, len(few) // 2, axis=0)[len(few) // 2]
+    sizes = np.abs(offsets, out=offsets).max(axis=1)
+    del offsets
     return sample[sizes <= 4 * (np.sort(sizes)[3 * len(sizes) // 4] or np.inf)]
 
 
