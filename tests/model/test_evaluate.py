@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import all_distances, shared_votes
 
@@ -70,6 +71,33 @@ def test_copied_rows_do_not_flatter():
     assert (report.twins, report.twin_rows, report.scored_rows) == ("together", 600, 600)
     assert report.score < 0.6
     assert nearkin.fit(doubled, "column_5", task="classify", twins="apart").evaluate().score > 0.85
+
+
+@pytest.mark.parametrize("copies", [2, 3, 7])
+def test_copies_of_coarse_rows_do_not_flatter(copies):
+    random = np.random.default_rng(0)
+    table = np.column_stack([random.integers(4, size=(400, 5)), random.integers(2, size=400)])
+    assert nearkin.fit(table, "column_6", task="classify").evaluate().twins == "apart"
+    report = nearkin.fit(np.tile(table, (copies, 1)), "column_6", task="classify").evaluate()
+    assert report.twins == "together"
+    assert report.score < 0.6
+
+
+def test_a_few_combinations_repeat_naturally():
+    size = np.random.default_rng(0).integers(8, size=1000)
+    table = {"cores": 2**size, "disk": 50 * size, "cards": size // 2, "ports": size, "y": size % 2}
+    report = nearkin.fit(table, "y", task="classify").evaluate()
+    assert (report.twins, report.score) == ("apart", 1)
+
+
+def test_saved_row_numbers_do_not_give_a_sorted_target_away(tmp_path):
+    noise = pd.DataFrame(np.random.default_rng(0).random((300, 2)), columns=["a", "b"])
+    noise.assign(y=np.repeat(list("pqr"), 100)).to_csv(tmp_path / "saved.csv")
+    for table in (tmp_path / "saved.csv", pd.read_csv(tmp_path / "saved.csv")):
+        with pytest.warns(nearkin.NearkinWarning, match="numbers the rows"):
+            report = nearkin.fit(table, "y").evaluate()
+        assert report.columns == ("a", "b")
+        assert report.score < 0.45
 
 
 def test_natural_repeats_count_and_cost_little():

@@ -192,3 +192,42 @@ def test_one_typing_slip_does_not_turn_prices_into_classes():
 def test_bad_queries_name_their_cause(rows, cause):
     with pytest.raises(InputError, match=cause):
         nearkin.fit(TABLE, "y").predict(rows)
+
+
+def test_a_numpy_integer_does_not_round_the_rest_of_its_column():
+    model = nearkin.fit({"a": [2, 2.9, 9], "y": ["two", "three", "nine"]}, "y", k=1)
+    values = [np.int8(9), 2.9]
+    for rows in (
+        {"a": values},
+        [[value] for value in values],
+        [{"a": value} for value in values],
+        pd.DataFrame({"a": values}, dtype=object),
+        np.array(values, object)[:, None],
+    ):
+        assert list(model.predict(rows)["prediction"]) == ["nine", "three"]
+
+
+def test_an_outlier_does_not_break_a_tie():
+    options = {"k": 1, "task": "regress", "scale": "standard"}
+    assert answer([0, 2, 7, 999_999_999], [0, 10, 3, 4], 1, **options)["prediction"] == 5
+
+
+def test_what_may_be_a_slip_is_named():
+    with pytest.warns(NearkinWarning, match="'NA' counted as a class"):
+        answer([0, 1, 2], ["a", "b", "NA"], 1, k=1)
+    with pytest.warns(NearkinWarning, match="each k above 3"):
+        answer([0, 1, 2], ["a", "b", "a"], 1, k=[1, 1000])
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([1.0], "put it in a list"),
+        ([], "no rows"),
+        (pd.Series({"x": 1}), "Series"),
+        ({"x": ["01"]}, "numbers as text"),
+    ],
+)
+def test_what_is_not_a_table_of_numbers(rows, cause):
+    with pytest.raises(InputError, match=cause):
+        nearkin.fit({"x": [0, 1], "y": ["a", "b"]}, "y", k=1).predict(rows)

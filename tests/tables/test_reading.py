@@ -41,6 +41,7 @@ SILENT = {
     "blank lines": "\n\n" + CLEAN.replace("\n", "\n\n"),
     "empty rows": ",,\n" + CLEAN.replace("\n", "\n,,\n"),
     "empty columns": "," + CLEAN.replace("\n", ",,\n,")[:-1],
+    "a comma after the header": CLEAN.replace("kind", "kind,"),
     "signs and exponents": CLEAN.replace("1.5", "+15e-1").replace("-0.25", "\u2212.25"),
 }
 NOTED = {
@@ -69,6 +70,10 @@ def test_options(read):
     assert read(CLEAN.replace(",", ":"), separator=":") == EXPECTED
     assert read('a\n"1,234"\n', decimal=",") == {"a": [1.234]}
     assert read("2019,2020\n1,2\n", header=True) == {"2019": [1], "2020": [2]}
+
+
+def test_a_header_as_numpy_writes_it(read):
+    assert read("# a b\n1.5e+00 2\n3 4\n") == {"a": [1.5, 3], "b": [2, 4]}
 
 
 def test_no_header(read):
@@ -112,6 +117,8 @@ def test_quotes_in_cells(read):
         (CLEAN + '1,2,"c\n3,4,d\n', "Line 5 has a stray or unclosed quote"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "Line 2 has 4 cell"),
         ('a,b\n1,"1,234"\n', "'1,234' could mark decimals or thousands"),
+        ("a;b\n1.250;5\n", "'1.250' could mark decimals or thousands"),
+        ("^a$,b\n1,2\n", "Rename"),
         (CLEAN.encode("cp1252"), "Line 2 is not utf-8.*encoding"),
     ],
 )

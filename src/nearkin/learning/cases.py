@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nearkin import voting
 from nearkin.learning.examples import Examples
 from nearkin.learning.settings import Settings
+from nearkin.metrics import resolve_metric
 from nearkin.search.index import Index
 from nearkin.search.protocol import EVERY_ROW, Hits
 from nearkin.search.ties import nearest_with_ties
@@ -53,6 +54,9 @@ class Cases:
         else:
             self._outcomes = np.add.reduceat(examples.outcomes, firsts) / self._sizes
         self._scaling = SCALERS[scale](examples.features)
+        if scale != "none" and not resolve_metric(metric).measures_from_origin:
+            # Any centre gives the same distances, but one dragged off by outliers loses digits.
+            self._scaling = self._scaling._replace(centres=np.median(examples.features, axis=0))
         self._index = Index(
             self._scaling.apply(examples.features[firsts]), metric=metric, copy=False
         )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from nearkin.errors import InputError, choices
 
 TWIN_RULES = ("auto", "together", "apart")
+_NATURAL_REPEATS = 20  # nobody copies a whole table this many times by accident
 
 
 class Examples(NamedTuple):
@@ -61,9 +62,26 @@ def _twin_rows(points: NDArray[np.int64]) -> int:
     return int(sizes[sizes > 1].sum())
 
 
+def _was_copied_in_bulk(examples: Examples) -> bool:
+    """Tell whether more rows occur just r times than independent draws could give.
+
+    Whatever they are drawn from, the counts obey r n(r)^2 <= (r + 1) n(r - 1) n(r + 1).
+    """
+    begins = np.diff(examples.points, prepend=-1) != 0
+    begins[1:] |= examples.outcomes[1:] != examples.outcomes[:-1]
+    counts = np.bincount(np.bincount(np.cumsum(begins)), minlength=_NATURAL_REPEATS + 2)
+    doubt = 3 * np.sqrt(counts + 1)
+    least, most, r = np.maximum(counts - doubt, 0), counts + doubt, np.arange(2, _NATURAL_REPEATS)
+    return bool(np.any(r * least[r] ** 2 > (r + 1) * most[r - 1] * most[r + 1]))
+
+
 def _twins_are_accidental(examples: Examples) -> bool:
     """Coarse columns repeat even when each is shuffled alone. Copied rows do not."""
     if not examples.twin_rows:
         return False
+    if _was_copied_in_bulk(examples):
+        return True
+    if len(examples.points) >= _NATURAL_REPEATS * (examples.points[-1] + 1):
+        return False  # Shuffling would hide that a few combinations are all there is.
     shuffled = np.random.default_rng(0).permuted(examples.features, axis=0)
     return 2 * _twin_rows(_number_points(shuffled)) < examples.twin_rows

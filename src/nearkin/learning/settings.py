@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from nearkin.errors import InputError, choices
+from nearkin.errors import InputError, choices, note
 from nearkin.metrics import resolve_metric
 from nearkin.tables.scaling import SCALERS
 from nearkin.voting import WEIGHTINGS, Weighting
@@ -47,6 +47,8 @@ def as_candidates(k: Any, weights: Any, scale: Any, metric: Any, rows: int) -> C
             raise InputError(f"k must be 'auto' or a whole number of at least 1, not {each!r}.")
     if min(ks) > rows:
         raise InputError(f"k is {min(ks):,}, but the table has only {rows:,} usable row(s).")
+    if ks is not USUAL_KS and max(ks) > rows:
+        note(f"Left out each k above {rows:,}, the number of usable rows.")
     candidates = Candidates(
         tuple(sorted(set(map(int, ks)))),
         _several("weights", weights, WEIGHTINGS),

@@ -41,6 +41,7 @@ class Cosine(Metric):
     """From 0 to 2, whatever the vectors' lengths. A zero vector is at 1 from everything."""
 
     largest_value = sys.float_info.max
+    measures_from_origin = True
 
     def prepare(self, query: Vector) -> float:
         return _squared_length(query)

@@ -23,6 +23,7 @@ class Metric(Parameters):
     """A distance. Its methods are compiled, and call each other by the functions below."""
 
     largest_value = 1e150  # beyond this size a value could make a distance overflow
+    measures_from_origin = False  # whether moving all rows alike changes their distances
 
     def prepare(self, query: Vector) -> float:
         """Do a query's share of `distance` once: adjust it, and give a number to pass on."""

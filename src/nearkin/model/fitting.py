@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.errors import InputError, choices
+from nearkin.errors import InputError, choices, note
 from nearkin.learning.examples import arrange
 from nearkin.learning.settings import as_candidates
 from nearkin.model.model import Columns, Model
-from nearkin.tables.features import feature_matrix, varying_columns
+from nearkin.tables.features import feature_matrix, row_labels, varying_columns
 from nearkin.tables.frames import as_frame, column_named
 from nearkin.tables.target import encode_target, rows_with_target
 from nearkin.voting import Weighting
@@ -20,7 +20,7 @@ def fit(
     target: str | None = None,
     *,
     id: str | None = None,
-    ignore: str | Iterable[str] = (),
+    ignore: str | Iterable[str] | None = None,
     task: str = "auto",
     twins: str = "auto",
     k: int | str | Iterable[int] = "auto",
@@ -45,8 +45,8 @@ def fit(
             "auto" holds them together unless the columns are so coarse that repeats are natural.
         k: How many neighbours vote. "auto" tries values from 1 to 100.
         metric: Any metric of `Index`. "auto" is "euclidean".
-        weights: "uniform", "distance", or a function from an array of distances to their
-            weights. "auto" tries the first two.
+        weights: "uniform", "distance", or a function that maps each of an array of distances
+            to its weight. "auto" tries the first two.
         scale: "standard", "minmax", "robust" or "none". "auto" is "standard".
         learn: False promises the plain rule, with nothing learned but the settings above. No
             more than that is learned yet, so both values give the same model.
@@ -57,10 +57,15 @@ def fit(
     if target is None:
         raise InputError(f"Name the column to predict with target. {choices('', frame.columns)}")
     outcome = column_named(frame, target, "the target")
-    ignored = [ignore] if isinstance(ignore, str) else ignore
-    unused = {outcome.name, *(column_named(frame, name, "ignore").name for name in ignored)}
+    if isinstance(ignore, str) or not isinstance(ignore, Iterable):
+        ignore = [] if ignore is None else [ignore]
+    unused = {outcome.name, *(column_named(frame, name, "ignore").name for name in ignore)}
     if id is not None:
         unused.add(_check_ids(column_named(frame, id, "the id")))
+    labels = row_labels(frame)
+    if labels is not None and labels not in unused and frame.width > len(unused) + 1:
+        note(f"Set aside {labels!r}: it had no name, and numbers the rows. To use it, name it.")
+        unused.add(labels)
     offered = [name for name in frame.columns if name not in unused]
     if not offered:
         raise InputError(f"There are no columns to predict {outcome.name!r} from.")

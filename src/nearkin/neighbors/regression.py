@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils import assert_all_finite
 
 from nearkin import voting
 from nearkin.neighbors.supervised import KNeighborsVoter
@@ -15,6 +16,7 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoter):
     def fit(self, X: Any, y: Any) -> Self:
         """Store a copy of the rows and their targets."""
         self._y = np.array(self._store(X, y), np.float64)
+        assert_all_finite(self._y, input_name="y")  # None among objects has only now become NaN.
         return self
 
     def predict(self, X: Any) -> Any:

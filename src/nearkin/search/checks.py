@@ -1,6 +1,5 @@
 """Turn what a caller passes into what a kernel can trust, or say what is wrong with it."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -86,9 +85,9 @@ def check_values(array: NDArray[Any], largest: float, name: str) -> None:
 
 def as_k(k: int, rows: int) -> int:
     """Require a whole number of neighbours, at least one."""
-    if isinstance(k, bool) or not hasattr(k, "__index__"):
+    if isinstance(k, bool) or not isinstance(k, int | np.integer):
         raise InputError(f"k must be a whole number, not {k!r}.")
-    k = operator.index(k)
+    k = int(k)
     if k < 1:
         raise InputError(f"k must be at least 1, not {k}.")
     if k > max(rows, MOST_PADDED_K):

@@ -13,6 +13,15 @@ from nearkin.tables.numbers import is_missing, is_number
 LARGEST_VALUE = 1e140  # so that a sum of squares cannot overflow
 
 
+def row_labels(frame: pl.DataFrame) -> str | None:
+    """Name the unnamed first column in which pandas and R save row numbers, if there is one."""
+    first = frame.to_series()
+    unnamed = first.name in ("", "Unnamed: 0", "column_1") and "column_2" not in frame.columns
+    if unnamed and first.dtype.is_integer() and first.n_unique() == len(first):
+        return first.name
+    return None
+
+
 def varying_columns(frame: pl.DataFrame) -> list[str]:
     """Name the columns that can tell rows apart, and say which cannot."""
     same = frame.select(pl.all().eq_missing(pl.all().first()).all()).row(0, named=True)
@@ -44,6 +53,12 @@ def numbers_of(column: pl.Series, cure: str, rows: NDArray[np.intp] | None) -> N
         cells = (str(cell) if cell is not None else "" for cell in column)
         odd = (row for row, cell in enumerate(cells) if not (is_number(cell) or is_missing(cell)))
         row = next(odd, int(column.is_not_null().arg_max() or 0))
+        if column.dtype == pl.String and all(map(is_number, column.drop_nulls())):
+            raise InputError(
+                f"Column {column.name!r} holds numbers as text, such as {column[row]!r}. In a "
+                "file, leading zeros or over 18 digits mark a code. Convert the column to "
+                "numbers, or set it aside with ignore."
+            )
         kind = "the text " if column.dtype == pl.String else ""
         raise refuse(row, f"{kind}{str(column[row])[:60]!r}, not a number,")
     values = column.cast(pl.Float64).to_numpy()

@@ -20,6 +20,10 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
         return read(table)
     if isinstance(table, pl.LazyFrame):
         return table.collect()
+    if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].Series):
+        raise InputError("A Series is not a table. For one row of a frame, use .iloc[[row]].")
+    if isinstance(table, list | tuple) and not table:
+        raise InputError("The table has no rows.")
     try:
         if _is_pandas(table):
             return pl.DataFrame([_from_pandas(name, column) for name, column in table.items()])
@@ -27,7 +31,7 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
             return _name_columns(table, names)
         if isinstance(table, Mapping):
             table = {str(name): values for name, values in table.items()}
-        return pl.DataFrame(table, strict=False, infer_schema_length=None)
+        return pl.DataFrame(_plain(table), strict=False, infer_schema_length=None)
     except InputError:
         raise
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
@@ -58,9 +62,23 @@ def _from_pandas(name: object, column: Any) -> pl.Series:
     """Polars' own conversion needs PyArrow for text and nullable columns."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return pl.Series(str(name), column.to_numpy())
-    return pl.Series(
-        str(name), column.astype(object).where(column.notna(), None).tolist(), strict=False
-    )
+    if column.dtype.name == "category" and column.cat.categories.dtype.name == "interval":
+        column = column.cat.rename_categories(str)
+    values = column.astype(object).where(column.notna(), None).tolist()
+    return pl.Series(str(name), _plain(values), strict=False)
+
+
+def _plain(values: Any) -> Any:
+    """Unwrap NumPy's numbers. Polars would force a whole column into the type of the first."""
+    if isinstance(values, np.number | np.bool_):
+        return values.item()
+    if isinstance(values, np.ndarray) and values.dtype.kind == "O":
+        values = values.tolist()
+    if isinstance(values, dict):
+        return {name: _plain(value) for name, value in values.items()}
+    if type(values) in (list, tuple) and set(map(type, values)) - {int, float, str, type(None)}:
+        return [_plain(value) for value in values]
+    return values
 
 
 def _is_unnamed(table: Any) -> bool:
@@ -71,7 +89,9 @@ def _is_unnamed(table: Any) -> bool:
 
 
 def _name_columns(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
-    array = table if isinstance(table, np.ndarray) else np.array(table, object)
+    array = np.asarray(table, None if isinstance(table, np.ndarray) else object)
+    if array.ndim == 1 and all(map(np.isscalar, array[:1])):
+        raise InputError("A table is a list of rows. For one row, put it in a list: [row].")
     if array.ndim != 2:
         raise InputError(f"A table needs rows of equal length, but the shape is {array.shape}.")
     if names is None:
@@ -80,5 +100,5 @@ def _name_columns(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
         raise InputError(
             f"The rows have {array.shape[1]} columns, but the model takes {len(names)}."
         )
-    columns = array.T.tolist() if array.dtype.kind == "O" else array.T
+    columns = _plain(array.T) if array.dtype.kind == "O" else array.T
     return pl.DataFrame(dict(zip(names, columns, strict=True)), strict=False)

@@ -40,6 +40,7 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> tuple[
     separator = separator or _find_separator(text)
     if separator == _BLANKS:
         text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
+        text = _uncomment_header(text)
     sample = _sample(text, separator)
     if not sample:
         raise InputError("It is empty.")
@@ -48,8 +49,12 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> tuple[
         titles = listed(" ".join(record.filled)[:60] for record in sample[:first])
         note(f"Skipped the text above the table, before line {sample[first].line}: {titles}.")
     table = sample[first:]
+    width, usual = len(table[0].cells), _usual_width(table)
+    if usual < width and not any(table[0].cells[usual:]):  # Only this line ends in separators.
+        width = usual
+        table[0] = table[0]._replace(cells=table[0].cells[:width])
     has_header = _has_header(table) if header is None else header
-    layout = Layout(separator, len(table[0].cells), has_header, table[0].line - 1)
+    layout = Layout(separator, width, has_header, table[0].line - 1)
     return layout, text.split("\n", layout.lines_before)[-1].rstrip("\n")
 
 
@@ -98,6 +103,17 @@ def _sample(text: str, separator: str) -> list[_Record]:
     for _ in range(8):
         end = text.find("\n", end) + 1 or len(text)
     return list(itertools.islice(_records(text[:end], separator), _SAMPLE_RECORDS))
+
+
+def _uncomment_header(text: str) -> str:
+    """NumPy writes the names as a comment, whose sign would pass for one more cell."""
+    for above, below in itertools.pairwise(_sample(text, _BLANKS)):
+        if above.cells[0] == "#" != below.cells[0] and len(above.cells) == len(below.cells) + 1:
+            if all(map(is_number, below.cells)):
+                *before, rest = text.split("\n", above.line - 1)
+                return "\n".join([*before, rest[2:]])
+            break
+    return text
 
 
 def _usual_width(sample: list[_Record]) -> int:

@@ -34,18 +34,20 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
-def type_columns(cells: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
+def type_columns(cells: pl.DataFrame, decimal: str | None, separator: str) -> pl.DataFrame:
     """Turn columns of stripped text into numbers or truth values where every cell allows it."""
+    # Semicolons are the sign of a country where 1.250 may be over a thousand.
+    doubtful = "[.,]" if separator == ";" else ","
     columns = [_readings(column, decimal) for column in cells]
     # A column that only one mark can read shows which the file uses.
     shown = {mark for readings in columns if len(readings) == 1 for mark in readings if mark}
     typed = []
     for column, readings in zip(cells, columns, strict=True):
-        if len(readings) > 1 and len(shown) != 1 and column.str.contains(",", literal=True).any():
-            value = column.filter(column.str.contains(",", literal=True))[0]
+        if len(readings) > 1 and len(shown) != 1 and column.str.contains(doubtful).any():
+            value = column.filter(column.str.contains(doubtful))[0]
             raise InputError(
-                f"In column {column.name!r}, the comma in {value!r} could mark decimals or "
-                "thousands. Set decimal to ',' or '.'."
+                f"In column {column.name!r}, the punctuation in {value!r} could mark decimals "
+                "or thousands. Set decimal to ',' or '.'."
             )
         mark = "," if shown == {","} and "," in readings else next(iter(readings))
         typed.append(readings[mark])

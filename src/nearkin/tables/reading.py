@@ -38,6 +38,8 @@ def read(
             the names are column_1, column_2 and so on.
         encoding: By default UTF-8, UTF-16 or UTF-32.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"read takes the path of a file, not a {type(path).__name__}.")
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\n'):
         raise InputError(f"separator must be one plain character, not {separator!r}.")
     if decimal not in (None, ".", ","):
@@ -45,7 +47,8 @@ def read(
     try:
         text = _text_of(Path(path).expanduser(), encoding)
         layout, body = find_layout(text, separator, header)
-        return type_columns(_name_columns(_split(body, layout), layout), decimal)
+        cells = _name_columns(_split(body, layout), layout)
+        return type_columns(cells, decimal, layout.separator)
     except (InputError, OSError, EOFError, zlib.error, csv.Error) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise InputError(f"Cannot read {path}. {cause.rstrip('.')}.") from error
@@ -103,6 +106,8 @@ def _name_columns(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         (name, column) for name, column in zip(given, cells, strict=True) if name or column.count()
     ]
     wanted = [name or f"column_{place}" for place, (name, _) in enumerate(kept, 1)]
+    if patterns := [name for name in wanted if name.startswith("^") and name.endswith("$")]:
+        raise InputError(f"Rename {listed(patterns)}: Polars takes such a name for a pattern.")
     names = _distinct(wanted)
     if renamed := [name for name, old in zip(names, wanted, strict=True) if name != old]:
         note(f"The header repeats some names. The later columns are now {listed(renamed)}.")

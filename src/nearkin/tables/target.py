@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.errors import InputError, choices, note
+from nearkin.errors import InputError, choices, listed, note
 from nearkin.tables.features import numbers_of
 from nearkin.tables.numbers import is_missing, is_number
 
@@ -58,6 +58,11 @@ def encode_target(
         raise InputError(
             f"The target {column.name!r} has {len(classes):,} different values, and the most "
             f"classes allowed is {MOST_CLASSES:,}. For a quantity, set task to 'regress'."
+        )
+    if column.dtype == pl.String and (doubtful := list(filter(is_missing, classes))):
+        note(
+            f"In the target {column.name!r}, {listed(doubtful)} counted as a class. "
+            "If it marks a missing value, empty those cells."
         )
     if len(classes) == 1:
         note(f"The target {column.name!r} is {classes[0]!r} in every row.")
