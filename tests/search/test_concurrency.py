@@ -1,6 +1,8 @@
 """Threads, forks, limits and Ctrl-C."""
 
 import os
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +11,7 @@ from patterns import rows_and_queries
 from processes import run_python
 
 from nearkin import Index, InputError, thread_limit
+from nearkin.kernels.threads import run_tasks
 
 SETUP = """
         import os, signal, threading, time
@@ -81,3 +84,17 @@ def test_ctrl_c_stops_a_search_that_would_take_minutes(threads):
             print((index.search(rows[:500]).ids == expected).all())
     """
     assert run_python(SETUP + code, NEARKIN_THREADS=threads) == "True"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
+def test_working_threads_may_use_all_of_the_callers_cores():
+    cores, seen, both = os.sched_getaffinity(0), [], threading.Barrier(2)
+
+    def task(*_):
+        both.wait(30)
+        seen.append(os.sched_getaffinity(0))
+
+    for _ in range(3):
+        time.sleep(0.05)  # so that the helper is asleep, and is steered
+        run_tasks(task, 2, 2, 0)
+    assert seen == [cores] * 6

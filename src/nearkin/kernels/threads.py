@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from nearkin.errors import InputError
 from nearkin.kernels.lanes import Lowering
+from nearkin.kernels.placement import Placement
 
 StopFlag: TypeAlias = NDArray[np.uint8]
 Task: TypeAlias = Callable[[int, StopFlag], object]
@@ -120,6 +121,7 @@ class _Pool:
         self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._guard = threading.Lock()
         self._size = 0
+        self.placement = Placement()
 
     def offer(self, job: _Job, helpers: int) -> None:
         with self._guard:
@@ -132,7 +134,10 @@ class _Pool:
 
     def _serve(self) -> None:
         while True:
-            self._jobs.get().work()
+            with self.placement.asleep():
+                job = self._jobs.get()
+            job.work()
+            del job  # An idle helper must not keep anything of the caller's alive.
 
 
 _pool = _Pool()
@@ -157,6 +162,8 @@ def run_tasks(task: Task, count: int, threads: int, cycles: float) -> None:
         return
     job = _Job(task, count)
     try:
+        if caller_works:
+            _pool.placement.keep_off_this_core()
         _pool.offer(job, threads - caller_works)
         if caller_works:
             job.work()
