@@ -13,7 +13,7 @@ from nearkin.metrics import resolve_metric
 from nearkin.search.index import Index
 from nearkin.search.protocol import EVERY_ROW, Hits
 from nearkin.search.ties import nearest_with_ties
-from nearkin.tables.scaling import SCALERS
+from nearkin.tables.scaling import fit_scaling
 
 _MOST_SHARES = 1 << 21  # class shares held at one time
 
@@ -42,9 +42,7 @@ class Cases:
 
     def __init__(self, examples: Examples, scale: str, metric: str) -> None:
         self.examples = examples
-        begins = np.diff(examples.points, prepend=-1) != 0
-        if examples.classes:
-            begins |= np.diff(examples.outcomes, prepend=-1) != 0
+        begins = examples.begins_run(by_outcome=examples.classes > 0)
         firsts, self._case_of_row = np.flatnonzero(begins), np.cumsum(begins) - 1
         self._sizes = np.bincount(self._case_of_row).astype(np.float64)
         self._points = examples.points[firsts]
@@ -53,10 +51,7 @@ class Cases:
             self._class_sizes = np.bincount(examples.outcomes, minlength=examples.classes)
         else:
             self._outcomes = np.add.reduceat(examples.outcomes, firsts) / self._sizes
-        self._scaling = SCALERS[scale](examples.features)
-        if scale != "none" and not resolve_metric(metric).measures_from_origin:
-            # Any centre gives the same distances, but one dragged off by outliers loses digits.
-            self._scaling = self._scaling._replace(centres=np.median(examples.features, axis=0))
+        self._scaling = fit_scaling(examples.features, scale, resolve_metric(metric))
         self._index = Index(
             self._scaling.apply(examples.features[firsts]), metric=metric, copy=False
         )

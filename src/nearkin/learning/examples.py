@@ -30,6 +30,13 @@ class Examples(NamedTuple):
         """How many rows have a twin."""
         return _twin_rows(self.points)
 
+    def begins_run(self, by_outcome: bool) -> NDArray[np.bool_]:
+        """Mark each row whose features (or, if asked, outcome) differ from the row before."""
+        begins: NDArray[np.bool_] = np.diff(self.points, prepend=-1) != 0
+        if by_outcome:
+            begins[1:] |= self.outcomes[1:] != self.outcomes[:-1]
+        return begins
+
     def take(self, rows: NDArray[Any]) -> "Examples":
         """Give some of the rows, in the same order."""
         return self._replace(
@@ -67,9 +74,8 @@ def _was_copied_in_bulk(examples: Examples) -> bool:
 
     Whatever they are drawn from, the counts obey r n(r)^2 <= (r + 1) n(r - 1) n(r + 1).
     """
-    begins = np.diff(examples.points, prepend=-1) != 0
-    begins[1:] |= examples.outcomes[1:] != examples.outcomes[:-1]
-    counts = np.bincount(np.bincount(np.cumsum(begins)), minlength=_NATURAL_REPEATS + 2)
+    copies = np.bincount(np.cumsum(examples.begins_run(by_outcome=True)))
+    counts = np.bincount(copies, minlength=_NATURAL_REPEATS + 2)
     doubt = 3 * np.sqrt(counts + 1)
     least, most, r = np.maximum(counts - doubt, 0), counts + doubt, np.arange(2, _NATURAL_REPEATS)
     return bool(np.any(r * least[r] ** 2 > (r + 1) * most[r - 1] * most[r + 1]))

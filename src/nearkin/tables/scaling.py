@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.metrics import Metric
+
 Matrix = NDArray[np.float64]
 
 
@@ -51,3 +53,12 @@ SCALERS: dict[str, Callable[[Matrix], Scaling]] = {
     "robust": _robust,
     "none": _none,
 }
+
+
+def fit_scaling(features: Matrix, scale: str, metric: Metric) -> Scaling:
+    """Fit the scaler of this name."""
+    scaling = SCALERS[scale](features)
+    if metric.measures_from_origin or not scaling.centres.any():
+        return scaling
+    # Any centre gives the same distances, but one dragged off by outliers loses digits.
+    return scaling._replace(centres=np.median(features, axis=0))
