@@ -93,7 +93,8 @@ def test_a_few_combinations_repeat_naturally():
 def test_saved_row_numbers_do_not_give_a_sorted_target_away(tmp_path):
     noise = pd.DataFrame(np.random.default_rng(0).random((300, 2)), columns=["a", "b"])
     noise.assign(y=np.repeat(list("pqr"), 100)).to_csv(tmp_path / "saved.csv")
-    for table in (tmp_path / "saved.csv", pd.read_csv(tmp_path / "saved.csv")):
+    loaded = pd.read_csv(tmp_path / "saved.csv")
+    for table in (tmp_path / "saved.csv", loaded, loaded.rename(columns={"Unnamed: 0": "Id"})):
         with pytest.warns(nearkin.NearkinWarning, match="numbers the rows"):
             report = nearkin.fit(table, "y").evaluate()
         assert report.columns == ("a", "b")

@@ -231,3 +231,12 @@ def test_what_may_be_a_slip_is_named():
 def test_what_is_not_a_table_of_numbers(rows, cause):
     with pytest.raises(InputError, match=cause):
         nearkin.fit({"x": [0, 1], "y": ["a", "b"]}, "y", k=1).predict(rows)
+
+
+@pytest.mark.parametrize("separator", ";\t,")
+def test_queries_are_read_with_the_fitted_files_decimal_mark(tmp_path, separator):
+    stored = 'area|rooms|y\n950|"2,5"|small\n900|"2,0"|small\n1.200|"4,5"|big\n'
+    (tmp_path / "stored.csv").write_text(stored.replace("|", separator))
+    (tmp_path / "asked.csv").write_text("area|rooms\n1.250|5\n".replace("|", separator))
+    model = nearkin.fit(tmp_path / "stored.csv", "y", k=1)
+    assert model.predict(tmp_path / "asked.csv")["prediction"].to_list() == ["big"]

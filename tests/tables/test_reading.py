@@ -118,6 +118,7 @@ def test_quotes_in_cells(read):
         ("a,b\n1,5,2,5\n3,5,4,5\n", "Line 2 has 4 cell"),
         ('a,b\n1,"1,234"\n', "'1,234' could mark decimals or thousands"),
         ("a;b\n1.250;5\n", "'1.250' could mark decimals or thousands"),
+        ("a\tb\n1.250\t5\n", "'1.250' could mark decimals or thousands"),
         ("^a$,b\n1,2\n", "Rename"),
         (CLEAN.encode("cp1252"), "Line 2 is not utf-8.*encoding"),
     ],

@@ -51,7 +51,7 @@ def fit(
         learn: False promises the plain rule, with nothing learned but the settings above. No
             more than that is learned yet, so both values give the same model.
     """
-    frame = as_frame(table)
+    frame, decimal = as_frame(table)
     if frame.is_empty():
         raise InputError("The table has no rows.")
     if target is None:
@@ -62,10 +62,10 @@ def fit(
     unused = {outcome.name, *(column_named(frame, name, "ignore").name for name in ignore)}
     if id is not None:
         unused.add(_check_ids(column_named(frame, id, "the id")))
-    labels = row_labels(frame)
-    if labels is not None and labels not in unused and frame.width > len(unused) + 1:
-        note(f"Set aside {labels!r}: it had no name, and numbers the rows. To use it, name it.")
-        unused.add(labels)
+    for labels in row_labels(frame):
+        if labels not in unused and frame.width > len(unused) + 1:
+            note(f"Set aside {labels!r}: it only numbers the rows. To use it, rename it.")
+            unused.add(labels)
     offered = [name for name in frame.columns if name not in unused]
     if not offered:
         raise InputError(f"There are no columns to predict {outcome.name!r} from.")
@@ -78,7 +78,7 @@ def fit(
     features = feature_matrix(frame, used, rows)
     predicted, outcomes = encode_target(outcome, task, rows)
     classes = 0 if predicted.classes is None else len(predicted.classes)
-    columns = Columns(predicted, tuple(offered), tuple(used))
+    columns = Columns(predicted, tuple(offered), tuple(used), decimal)
     return Model(columns, arrange(features, outcomes, classes, twins), candidates)
 
 

@@ -22,6 +22,7 @@ class Columns(NamedTuple):
     target: Target
     offered: tuple[str, ...]  # the features as the user sees them, in an array's order
     used: tuple[str, ...]  # those of them that vary
+    decimal: str | None  # the mark in the file that they came from, if any
 
 
 class Model:
@@ -84,7 +85,8 @@ class Model:
         Columns are matched by name, and others are ignored. An array must hold just the
         features, in their fitted order. The result is pandas for pandas, and otherwise Polars.
         """
-        features = feature_matrix(as_frame(rows, self._columns.offered), self._columns.used)
+        frame, _ = as_frame(rows, self._columns.offered, self._columns.decimal)
+        features = feature_matrix(frame, self._columns.used)
         examples, classes = self._cases.examples, self._columns.target.classes
         outcomes = np.empty(len(features), examples.outcomes.dtype)
         shares = np.empty((examples.classes, len(features)))

@@ -13,13 +13,14 @@ from nearkin.tables.numbers import is_missing, is_number
 LARGEST_VALUE = 1e140  # so that a sum of squares cannot overflow
 
 
-def row_labels(frame: pl.DataFrame) -> str | None:
-    """Name the unnamed first column in which pandas and R save row numbers, if there is one."""
-    first = frame.to_series()
-    unnamed = first.name in ("", "Unnamed: 0", "column_1") and "column_2" not in frame.columns
-    if unnamed and first.dtype.is_integer() and first.n_unique() == len(first):
-        return first.name
-    return None
+def row_labels(frame: pl.DataFrame) -> list[str]:
+    """Name the columns that number the rows, by their names and their distinct whole numbers."""
+    # pandas and R save row numbers in a first column with no name.
+    names = {"id", "index", "", "unnamed: 0"}
+    if "column_2" not in frame.columns:
+        names.add("column_1")
+    named = (column for column in frame if column.name.lower() in names)
+    return [each.name for each in named if each.dtype.is_integer() and each.is_unique().all()]
 
 
 def varying_columns(frame: pl.DataFrame) -> list[str]:

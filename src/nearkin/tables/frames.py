@@ -9,15 +9,24 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import InputError, choices
-from nearkin.tables.reading import read
+from nearkin.tables.reading import read_with_mark
 
 
-def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
-    """Convert a path, frame, array or records. Columns without names take `names`, if given."""
+def as_frame(
+    table: Any, names: Sequence[str] | None = None, likely_mark: str | None = None
+) -> tuple[pl.DataFrame, str | None]:
+    """Convert a path, frame, array or records, and give a file's decimal mark if it is known.
+
+    Columns without names take `names`, if given.
+    """
+    if isinstance(table, str | os.PathLike):
+        return read_with_mark(table, likely_mark=likely_mark)
+    return _convert(table, names), None
+
+
+def _convert(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
     if isinstance(table, pl.DataFrame):
         return table
-    if isinstance(table, str | os.PathLike):
-        return read(table)
     if isinstance(table, pl.LazyFrame):
         return table.collect()
     if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].Series):

@@ -34,13 +34,20 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
-def type_columns(cells: pl.DataFrame, decimal: str | None, separator: str) -> pl.DataFrame:
-    """Turn columns of stripped text into numbers or truth values where every cell allows it."""
-    # Semicolons are the sign of a country where 1.250 may be over a thousand.
-    doubtful = "[.,]" if separator == ";" else ","
+def type_columns(
+    cells: pl.DataFrame, separator: str, decimal: str | None, likely: str | None
+) -> tuple[pl.DataFrame, str | None]:
+    """Turn columns of stripped text into numbers or truth values where every cell allows it.
+
+    Also give the decimal mark, if it is known. `likely` is the mark where no cell shows it.
+    """
+    # Spreadsheets write these separators in countries where 1.250 is over a thousand.
+    doubtful = "[.,]" if separator in ";\t" else ","
     columns = [_readings(column, decimal) for column in cells]
     # A column that only one mark can read shows which the file uses.
     shown = {mark for readings in columns if len(readings) == 1 for mark in readings if mark}
+    if likely and not shown:
+        shown = {likely}
     typed = []
     for column, readings in zip(cells, columns, strict=True):
         if len(readings) > 1 and len(shown) != 1 and column.str.contains(doubtful).any():
@@ -51,7 +58,7 @@ def type_columns(cells: pl.DataFrame, decimal: str | None, separator: str) -> pl
             )
         mark = "," if shown == {","} and "," in readings else next(iter(readings))
         typed.append(readings[mark])
-    return pl.DataFrame(typed)
+    return pl.DataFrame(typed), shown.pop() if len(shown) == 1 else None
 
 
 def _readings(column: pl.Series, decimal: str | None) -> dict[str, pl.Series]:

@@ -38,6 +38,18 @@ def read(
             the names are column_1, column_2 and so on.
         encoding: By default UTF-8, UTF-16 or UTF-32.
     """
+    return read_with_mark(path, separator, decimal, header, encoding)[0]
+
+
+def read_with_mark(
+    path: str | os.PathLike[str],
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    likely_mark: str | None = None,
+) -> tuple[pl.DataFrame, str | None]:
+    """As `read`, and also give the file's decimal mark, for a later file that may not show it."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"read takes the path of a file, not a {type(path).__name__}.")
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\n'):
@@ -48,7 +60,7 @@ def read(
         text = _text_of(Path(path).expanduser(), encoding)
         layout, body = find_layout(text, separator, header)
         cells = _name_columns(_split(body, layout), layout)
-        return type_columns(cells, decimal, layout.separator)
+        return type_columns(cells, layout.separator, decimal, likely_mark)
     except (InputError, OSError, EOFError, zlib.error, csv.Error) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise InputError(f"Cannot read {path}. {cause.rstrip('.')}.") from error
