@@ -12,7 +12,23 @@ def all_distances(queries, rows, metric="euclidean", **parameters):
         distances[~left.any(axis=1)] = 1
         distances[:, ~right.any(axis=1)] = 1
         return distances
+    if metric == "inner_product":
+        return -np.array([(rows * query).sum(axis=1) for query in queries])
     return cdist(queries, rows, metric, **parameters)
+
+
+def assert_exact(hits, queries, rows, metric="euclidean", ids=None, eligible=None):
+    """Require the right hits, to within the rounding that the metric's formula allows."""
+    tolerances = {}
+    if metric == "cosine":  # Rounding a unit vector moves the root of a distance by about 1e-16.
+        tolerances = {"rtol": 1e-9, "atol": 1e-20}
+    if metric == "inner_product":  # Its terms cancel, so the error follows their sizes.
+        sizes = np.abs(np.float64(queries)) @ np.abs(np.float64(rows)).T
+        places = (
+            hits.ids if ids is None else np.argsort(ids)[np.searchsorted(np.sort(ids), hits.ids)]
+        )
+        tolerances = {"atol": 1e-14 * np.take_along_axis(sizes, places, axis=1)[hits.ids >= 0]}
+    assert_nearest(hits, all_distances(queries, rows, metric), ids, eligible, **tolerances)
 
 
 def _unit(vectors):
@@ -41,9 +57,9 @@ def assert_nearest(hits, distances, ids=None, eligible=None, rtol=1e-12, atol=0.
     rows = by_id[np.searchsorted(ids[by_id], hits.ids[filled])]
     assert eligible[queries, rows].all()
     assert len(np.unique(queries * len(ids) + rows)) == len(rows)
-    np.testing.assert_allclose(hits.distances[filled], distances[queries, rows], rtol, atol)
+    assert np.isclose(hits.distances[filled], distances[queries, rows], rtol, atol).all()
     best = np.sort(np.where(eligible, distances, np.inf), axis=1)[:, :k]
-    np.testing.assert_allclose(hits.distances[filled], best[filled[:, : len(ids)]], rtol, atol)
+    assert np.isclose(hits.distances[filled], best[filled[:, : len(ids)]], rtol, atol).all()
 
     earlier, later = hits.distances[:, :-1], hits.distances[:, 1:]
     in_order = (earlier < later) | ((earlier == later) & (hits.ids[:, :-1] < hits.ids[:, 1:]))

@@ -57,10 +57,23 @@ def test_cosine_ignores_length(length):
     assert_nearest(hits, all_distances(rows[:20] + 0.1, rows, "cosine"), rtol=1e-9)
 
 
+@pytest.mark.parametrize("length", [2.0**-600, 2.0**-200, 2.0**200, 2.0**600])
+def test_cosine_at_the_lengths_where_vectors_are_rescaled(length):
+    hits = Index([[length, 0], [3, 4]], metric="cosine").search([[length, 0], [3, 4]], 2)
+    np.testing.assert_allclose(hits.distances, [[0, 0.4], [0, 0.4]])
+
+
 def test_a_zero_vector_is_at_one_from_all_under_cosine():
     hits = Index([[1, 0], [0, 0], [-1, 0], [0, 0]], metric="cosine").search([[2, 0], [0, 0]], 4)
     assert hits.ids.tolist() == [[0, 1, 3, 2], [0, 1, 2, 3]]
     assert hits.distances.tolist() == [[0, 1, 1, 2], [1, 1, 1, 1]]
+
+
+def test_the_largest_inner_product_is_the_nearest():
+    index = Index([[1, 0], [3, 3], [-2, 0], [0, 0]], metric="inner_product")
+    hits = index.search([[2, 0], [0, 0], [-1e-200, 0]], 4)
+    assert hits.ids.tolist() == [[1, 0, 3, 2], [0, 1, 2, 3], [2, 3, 0, 1]]
+    assert hits.distances[:2].tolist() == [[-6, -2, 0, 4], [0, 0, 0, 0]]
 
 
 def test_sift10k(data):

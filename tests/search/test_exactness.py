@@ -4,21 +4,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import all_distances, assert_nearest, assert_same
+from oracles import all_distances, assert_exact, assert_same
 from patterns import PATTERNS, rows_and_queries
 
 from nearkin import Index, thread_limit
 
-METRICS = ["euclidean", "cosine"]
+METRICS = ["euclidean", "cosine", "inner_product"]
 SEEDS = st.integers(0, 2**32)
 
 
 def check(rows, queries, k, metric="euclidean"):
-    hits = Index(rows, metric=metric).search(queries, k)
-    distances = all_distances(queries, rows, metric)
-    # Rounding a unit vector moves the root of a cosine distance by about 1e-16.
-    tolerances = {"rtol": 1e-9, "atol": 1e-20} if metric == "cosine" else {}
-    assert_nearest(hits, distances, **tolerances)
+    assert_exact(Index(rows, metric=metric).search(queries, k), queries, rows, metric)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -101,7 +97,7 @@ def test_batch_threads_and_k_change_nothing(metric, pattern):
     np.testing.assert_array_equal(index.search(asked, 5).ids, together.ids[:, :5])
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_a_row_is_at_zero_from_itself(metric):
     rows = np.random.default_rng(0).standard_normal((500, 37)).astype(np.float32) + 50
     hits = Index(rows, metric=metric).search(rows, 1)

@@ -13,7 +13,7 @@ Vector: TypeAlias = NDArray[np.float64]
 Row: TypeAlias = NDArray[np.floating]  # may be the caller's own memory, so it is only read
 
 
-_NUMPY_BLOCK = 128
+NUMPY_BLOCK = 128
 
 
 def sum_of(term: Callable[[Any, Any], Any]) -> Callable[[Row, Row], float]:
@@ -26,7 +26,7 @@ def sum_of(term: Callable[[Any, Any], Any]) -> Callable[[Row, Row], float]:
     @inline
     def summed(left: Row, right: Row) -> float:
         whole = len(left) & -DOUBLES
-        paired = whole & -2 * DOUBLES if len(left) > _NUMPY_BLOCK else 0
+        paired = whole & -2 * DOUBLES if len(left) > NUMPY_BLOCK else 0
         sums = others = filled(0.0)
         for start in range(0, paired, 2 * DOUBLES):  # Two chains of additions overlap.
             sums += compiled(load_doubles(left, start), load_doubles(right, start))

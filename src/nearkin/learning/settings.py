@@ -62,7 +62,11 @@ def as_candidates(k: Any, weights: Any, scale: Any, metric: Any, rows: int) -> C
         if not isinstance(each, str) or each not in SCALERS:
             raise InputError(f"Unknown scale {each!r}. {choices(each, SCALERS)}")
     for each in candidates.metric:
-        resolve_metric(each)
+        if resolve_metric(each).can_be_negative:
+            raise InputError(
+                f"A table model cannot use the metric {each!r}, whose distances can be negative. "
+                "Use 'cosine'."
+            )
     return candidates
 
 

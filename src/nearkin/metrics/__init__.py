@@ -3,11 +3,19 @@
 from nearkin.errors import InputError
 from nearkin.metrics.cosine import Cosine
 from nearkin.metrics.euclidean import Euclidean
+from nearkin.metrics.inner_product import InnerProduct
 from nearkin.metrics.protocol import Metric
 
 __all__ = ["METRICS", "Metric", "resolve_metric"]
 
-METRICS: dict[str, Metric] = {"euclidean": Euclidean(), "l2": Euclidean(), "cosine": Cosine()}
+METRICS: dict[str, Metric] = {
+    "euclidean": Euclidean(),
+    "l2": Euclidean(),
+    "cosine": Cosine(),
+    "inner_product": InnerProduct(),
+    "ip": InnerProduct(),
+    "dot": InnerProduct(),
+}
 
 
 def resolve_metric(name: str, p: float = 2) -> Metric:

@@ -8,8 +8,8 @@ from nearkin.kernels.vectors import Row, Vector, dot, multiply
 from nearkin.metrics.euclidean import squared_distance
 from nearkin.metrics.protocol import NO_PLACE, Metric
 
-_TINY = 2.0**-400
-_NEAR = 2.0**-6  # below this, 1 - cosine has lost too many digits
+TINY = 2.0**-400
+NEAR = 2.0**-6  # below this, 1 - cosine has lost too many digits
 
 
 @inner
@@ -17,9 +17,9 @@ def _squared_length(vector: Vector) -> float:
     """Where the squares would over- or underflow, first rescale exactly, by a power of two."""
     for _ in range(4):
         squared = dot(vector, vector)
-        if _TINY < squared < 1 / _TINY:
+        if TINY <= squared <= 1 / TINY:
             break
-        multiply(vector, _TINY if squared > 1 else 1 / _TINY, vector)
+        multiply(vector, TINY if squared > 1 else 1 / TINY, vector)
     return squared
 
 
@@ -31,7 +31,7 @@ def _from_lengths(
         return 1.0
     # On counts the dot product is exact, so rows at equal angles stay tied.
     distance = 1 - dot(query, row) / math.sqrt(prepared * squared)
-    if distance >= _NEAR:
+    if distance >= NEAR:
         return min(distance, 2.0)
     multiply(row, math.sqrt(prepared / squared), scratch)
     return squared_distance(query, scratch) / (2 * prepared)
@@ -48,7 +48,7 @@ class Cosine(Metric):
 
     def distance(self, query: Vector, prepared: float, row: Row, scratch: Vector) -> float:
         squared = dot(row, row)
-        if _TINY < squared < 1 / _TINY:
+        if TINY <= squared <= 1 / TINY:
             return _from_lengths(query, prepared, row, squared, scratch)
         multiply(row, 1.0, scratch)
         return _from_lengths(query, prepared, scratch, _squared_length(scratch), scratch)

@@ -42,10 +42,15 @@ class Placed(NamedTuple):
     slack: float  # well above the absolute error that rounding can leave in a radius
 
 
-def gauge_of(metric: Metric, columns: int) -> Gauge:
-    """Compile a metric, or load it from the cache."""
-    addresses = _addresses(typeof(metric))
-    return Gauge(Parameters(*metric), *addresses, columns, (columns + 64) * 2.0**-44)
+def doubt_of(columns: int) -> float:
+    """Give `Gauge.doubt` for rows of this width."""
+    return (columns + 64) * 2.0**-44
+
+
+def gauge_of(metric: Metric, rows: NDArray[Any]) -> Gauge:
+    """Fit a metric to the rows, and compile it or load it from the cache."""
+    addresses, width = _addresses(typeof(metric)), rows.shape[1] + metric.added_columns
+    return Gauge(Parameters(*metric.fitted(rows)), *addresses, width, doubt_of(width))
 
 
 @inline

@@ -1,10 +1,11 @@
 """What a metric provides, and how compiled code reaches its methods."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba.extending import overload
+from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import INLINE_OPTIONS
 from nearkin.kernels.vectors import Row, Vector
@@ -17,6 +18,7 @@ class Parameters(NamedTuple):
 
     power: float = 2.0
     weights: Vector = np.empty(0)
+    scale: float = 1.0
 
 
 class Metric(Parameters):
@@ -24,6 +26,12 @@ class Metric(Parameters):
 
     largest_value = 1e150  # beyond this size a value could make a distance overflow
     measures_from_origin = False  # whether moving all rows alike changes their distances
+    can_be_negative = False  # If so, a distance cannot weigh a vote.
+    added_columns = 0  # that `embed` fills, after a vector's own
+
+    def fitted(self, rows: NDArray[Any]) -> Self:
+        """Take from the rows what `embed` needs to know. This one method is not compiled."""
+        return self
 
     def prepare(self, query: Vector) -> float:
         """Do a query's share of `distance` once: adjust it, and give a number to pass on."""

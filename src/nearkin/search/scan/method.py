@@ -32,7 +32,7 @@ class Scan:
 
     def __init__(self, metric: Metric, rows: NDArray[Any], ids: NDArray[np.int64]) -> None:
         self._rows = rows
-        self._layout = _lay_out(gauge_of(metric, rows.shape[1]), rows, ids)
+        self._layout = _lay_out(gauge_of(metric, rows), rows, ids)
 
     def nearest(self, queries: NDArray[Any], k: int, rules: Eligibility) -> Hits:
         """Find the k nearest eligible rows for each query."""
