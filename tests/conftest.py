@@ -1,8 +1,12 @@
+import functools
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+import nearkin
+from nearkin.search.devices import open_device
 
 settings.register_profile(
     "seeded",
@@ -21,3 +25,19 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("NEARKIN_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The name of a real GPU."""
+    try:
+        return open_device("cuda").name
+    except nearkin.InputError as lack:
+        pytest.skip(str(lack))
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def build(request):
+    """Builds an `Index`. The tests that take this are the contract, which each device must meet."""
+    device = request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"
+    return functools.partial(nearkin.Index, device=device)

@@ -10,7 +10,7 @@ from oracles import assert_same
 from patterns import rows_and_queries
 from processes import run_python
 
-from nearkin import Index, InputError, thread_limit
+from nearkin import InputError, thread_limit
 from nearkin.kernels.threads import run_tasks
 
 SETUP = """
@@ -23,9 +23,9 @@ SETUP = """
 posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
 
 
-def test_many_callers_at_once():
+def test_many_callers_at_once(build):
     stored, asked = rows_and_queries("normal", 0, 30_000, 200, 200)
-    index = Index(stored)
+    index = build(stored)
     expected = index.search(asked)
     sizes = [1, 200, 3, 60] * 8
     with ThreadPoolExecutor(8) as pool:

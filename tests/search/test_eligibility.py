@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import all_distances, assert_nearest
+from oracles import all_distances, assert_exact, assert_nearest
 from patterns import rows_and_queries
 
-from nearkin import Index
 from nearkin.search.protocol import Eligibility
 from nearkin.search.ties import nearest_with_ties
 
 
 @pytest.mark.parametrize("pattern", ["normal", "repeats", "small integers", "mostly zero"])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
 @settings(max_examples=20)
 @given(
     seed=st.integers(0, 2**32),
@@ -23,7 +22,7 @@ from nearkin.search.ties import nearest_with_ties
     by_group=st.booleans(),
     by_span=st.booleans(),
 )
-def test_any_mixture_of_rules(pattern, metric, seed, rows, k, share, by_group, by_span):
+def test_any_mixture_of_rules(build, pattern, metric, seed, rows, k, share, by_group, by_span):
     stored, asked = rows_and_queries(pattern, seed, rows, 12, 30)
     random, rules, eligible = np.random.default_rng(seed), {}, np.ones((30, rows), bool)
     if share is not None:
@@ -36,29 +35,29 @@ def test_any_mixture_of_rules(pattern, metric, seed, rows, k, share, by_group, b
         keys, (starts, stops) = random.integers(50, size=rows), random.integers(50, size=(2, 30))
         rules |= {"keys": keys, "starts": starts, "stops": stops}
         eligible &= (starts[:, None] <= keys) & (keys < stops[:, None])
-    hits = Index(stored, metric=metric).search_eligible(asked, k, Eligibility(**rules))
-    assert_nearest(hits, all_distances(asked, stored, metric), None, eligible, 1e-9, 1e-20)
+    hits = build(stored, metric=metric).search_eligible(asked, k, Eligibility(**rules))
+    assert_exact(hits, asked, stored, metric, None, eligible)
 
 
-def test_allow_and_exclude_take_ids():
+def test_allow_and_exclude_take_ids(build):
     stored, asked = rows_and_queries("repeats", 0, 3000, 20, 50)
     ids = np.random.default_rng(0).permutation(3000) * 10**12
-    index = Index(stored, ids)
+    index = build(stored, ids)
     excluded, allowed = index.search(asked, 1).ids[:, 0], [*ids[::2], 5]
     eligible = np.isin(ids, allowed) & (ids != excluded[:, None])
     hits = index.search(asked, 10, allow=allowed, exclude=excluded)
     assert_nearest(hits, all_distances(asked, stored), ids, eligible)
 
 
-def test_an_empty_allow_allows_nothing():
-    assert Index([[0], [1]]).search([0], 1, allow=[]).counts.tolist() == [0]
+def test_an_empty_allow_allows_nothing(build):
+    assert build([[0], [1]]).search([0], 1, allow=[]).counts.tolist() == [0]
 
 
 @pytest.mark.parametrize("k", [1, 7, 600])
-def test_ties_with_the_kth_are_all_found(k):
+def test_ties_with_the_kth_are_all_found(build, k):
     stored, asked = rows_and_queries("small integers", 0, 500, 5, 40)
     distances, seen = all_distances(asked, stored), []
-    for queries, hits in nearest_with_ties(Index(stored), asked, k):
+    for queries, hits in nearest_with_ties(build(stored), asked, k):
         seen += queries.tolist()
         for query, ids in zip(queries, hits.ids, strict=True):
             kth = np.sort(distances[query])[min(k, 500) - 1]

@@ -13,8 +13,8 @@ METRICS = ["euclidean", "cosine", "inner_product"]
 SEEDS = st.integers(0, 2**32)
 
 
-def check(rows, queries, k, metric="euclidean"):
-    assert_exact(Index(rows, metric=metric).search(queries, k), queries, rows, metric)
+def check(build, rows, queries, k, metric="euclidean"):
+    assert_exact(build(rows, metric=metric).search(queries, k), queries, rows, metric)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -28,66 +28,66 @@ def check(rows, queries, k, metric="euclidean"):
     k=st.integers(1, 12) | st.integers(13, 400),
     power=st.sampled_from([0, 0, -100, -20, 20, 100]),
 )
-def test_any_shape_and_magnitude(metric, pattern, seed, rows, columns, queries, k, power):
+def test_any_shape_and_magnitude(build, metric, pattern, seed, rows, columns, queries, k, power):
     stored, asked = rows_and_queries(pattern, seed, rows, columns, queries)
-    check(stored * 10.0**power, asked * 10.0**power, k, metric)
+    check(build, stored * 10.0**power, asked * 10.0**power, k, metric)
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
-def test_many_blocks_and_batches(pattern):
+def test_many_blocks_and_batches(build, pattern):
     stored, asked = rows_and_queries(pattern, 1, 20_000, 100, 150)
-    check(stored.astype(np.float32), asked, 10)
+    check(build, stored.astype(np.float32), asked, 10)
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
-def test_rows_that_are_worth_rotating(offset):
+def test_rows_that_are_worth_rotating(build, offset):
     random = np.random.default_rng(0)
     mixing = np.linalg.qr(random.standard_normal((130, 130))).Q
     both = random.standard_normal((17_300, 130)) * np.repeat([1, 0.4], [50, 80]) @ mixing
     both[100:600] = both[100] + 1e-7 * both[600:1100]
     both[700] *= 1e8
     rows, queries = both[200:] + offset, both[:300] + offset
-    assert len(Index(rows)._method._layout.grid.axes.panels)
-    check(rows, queries, 10)
+    assert len(Index(rows)._held.parts[0].method._layout.grid.axes.panels)
+    check(build, rows, queries, 10)
 
 
 @pytest.mark.parametrize("columns", [16, 200])
-def test_rounding_errors_that_all_point_one_way(columns):
+def test_rounding_errors_that_all_point_one_way(build, columns):
     """Every value lies just short of halfway between codes, so the error bound is nearly met."""
     random = np.random.default_rng(0)
     rows = random.integers(-3, 4, (1500, columns)) + random.choice([-0.499, 0.499], (1500, 1))
     rows[:, 0] = 127
     rows = np.vstack([rows, -rows])
-    check(rows, rows[::20] + np.sign(rows[::20] % 1 - 0.5) * 0.99, 5)
+    check(build, rows, rows[::20] + np.sign(rows[::20] % 1 - 0.5) * 0.99, 5)
 
 
-def test_very_wide_rows():
+def test_very_wide_rows(build):
     random = np.random.default_rng(0)
     rows = random.choice([-1.0, 1.0], (12, 1)) + 0.01 * random.standard_normal((12, 300_000))
-    check(rows, rows[:3] * 1.01, 4)
+    check(build, rows, rows[:3] * 1.01, 4)
 
 
 @given(seed=SEEDS, rows=st.integers(1, 3000), columns=st.integers(1, 40), k=st.integers(1, 60))
 @settings(max_examples=40)
-def test_equal_distances_go_to_the_lower_id(seed, rows, columns, k):
+def test_equal_distances_go_to_the_lower_id(build, seed, rows, columns, k):
     random = np.random.default_rng(seed)
     stored, asked = random.integers(0, 2, (rows, columns)), random.integers(0, 2, (20, columns))
     ids = random.permutation(rows) * 7
     distances = all_distances(asked, stored)
     expected = ids[np.lexsort((np.broadcast_to(ids, distances.shape), distances))][:, :k]
-    np.testing.assert_array_equal(Index(stored, ids).search(asked, k).ids[:, :rows], expected)
+    np.testing.assert_array_equal(build(stored, ids).search(asked, k).ids[:, :rows], expected)
 
 
-def test_k_can_be_every_row():
+def test_k_can_be_every_row(build):
     stored, asked = rows_and_queries("repeats", 0, 5000, 20, 9)
-    check(stored, asked, 5000)
+    check(build, stored, asked, 5000)
 
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("pattern", ["normal", "small integers", "clusters"])
-def test_batch_threads_and_k_change_nothing(metric, pattern):
+def test_batch_threads_and_k_change_nothing(build, metric, pattern):
     stored, asked = rows_and_queries(pattern, 2, 40_000, 300, 120)
-    index = Index(stored, metric=metric)
+    index = build(stored, metric=metric)
     together = index.search(asked, 10)
     for threads in (1, 2, 5):
         with thread_limit(threads):
@@ -98,8 +98,8 @@ def test_batch_threads_and_k_change_nothing(metric, pattern):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_a_row_is_at_zero_from_itself(metric):
+def test_a_row_is_at_zero_from_itself(build, metric):
     rows = np.random.default_rng(0).standard_normal((500, 37)).astype(np.float32) + 50
-    hits = Index(rows, metric=metric).search(rows, 1)
+    hits = build(rows, metric=metric).search(rows, 1)
     np.testing.assert_array_equal(hits.ids[:, 0], np.arange(500))
     assert not hits.distances.any()

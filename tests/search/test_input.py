@@ -32,36 +32,36 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_any_type_of_number(dtype):
-    hits = Index(ROWS.astype(dtype)).search(QUERIES.astype(dtype))
+def test_any_type_of_number(build, dtype):
+    hits = build(ROWS.astype(dtype)).search(QUERIES.astype(dtype))
     assert_nearest(hits, all_distances(QUERIES, ROWS), rtol=0)
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u4", "i8", "u8"])
-def test_the_ends_of_an_integer_type(dtype):
+def test_the_ends_of_an_integer_type(build, dtype):
     ends = [0, 1] if dtype == "?" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
     rows = np.array(ends, dtype)[ROWS % 2]
-    assert_nearest(Index(rows).search(rows[:20]), all_distances(rows[:20], rows))
+    assert_nearest(build(rows).search(rows[:20]), all_distances(rows[:20], rows))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
 @pytest.mark.parametrize("copy", [True, False])
-def test_any_memory_order(layout, dtype, copy):
-    hits = Index(layout(ROWS.astype(dtype)), copy=copy).search(layout(QUERIES.astype(dtype)))
+def test_any_memory_order(build, layout, dtype, copy):
+    hits = build(layout(ROWS.astype(dtype)), copy=copy).search(layout(QUERIES.astype(dtype)))
     assert_nearest(hits, all_distances(QUERIES, ROWS), rtol=0)
 
 
-def test_a_mapped_file(tmp_path):
+def test_a_mapped_file(build, tmp_path):
     np.save(tmp_path / "rows.npy", ROWS.astype(np.float32))
-    index = Index(np.load(tmp_path / "rows.npy", mmap_mode="r"), copy=False)
+    index = build(np.load(tmp_path / "rows.npy", mmap_mode="r"), copy=False)
     assert_nearest(index.search(QUERIES), all_distances(QUERIES, ROWS))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_the_callers_data_is_neither_changed_nor_followed(metric):
+def test_the_callers_data_is_neither_changed_nor_followed(build, metric):
     rows, queries, ids = ROWS * 1.0, ROWS[:30] * 1.001, np.arange(700)
-    index = Index(rows, ids, metric)
+    index = build(rows, ids, metric)
     before = index.search(queries)
     assert (rows == ROWS).all()
     assert (queries == ROWS[:30] * 1.001).all()
@@ -69,19 +69,19 @@ def test_the_callers_data_is_neither_changed_nor_followed(metric):
     assert_same(index.search(queries), before)
 
 
-def test_borrowing_leaves_the_array_writable():
+def test_borrowing_leaves_the_array_writable(build):
     rows = ROWS * 1.0
-    assert np.shares_memory(Index(rows, copy=False).rows, rows)
+    assert np.shares_memory(build(rows, copy=False).rows, rows)
     assert rows.flags.writeable
 
 
-def test_pickling():
-    index = Index(ROWS, np.arange(700)[::-1], "cosine")
+def test_pickling(build):
+    index = build(ROWS, np.arange(700)[::-1], "cosine")
     assert_same(pickle.loads(pickle.dumps(index)).search(QUERIES), index.search(QUERIES))
 
 
-def test_no_queries():
-    assert Index(ROWS).search(np.empty((0, 19)), 3).ids.shape == (0, 3)
+def test_no_queries(build):
+    assert build(ROWS).search(np.empty((0, 19)), 3).ids.shape == (0, 3)
 
 
 @pytest.mark.parametrize("columns", [64, 256])
@@ -105,34 +105,40 @@ def spoiled(value):
 @pytest.mark.parametrize(
     ("attempt", "cause"),
     [
-        (lambda: Index(spoiled(np.nan)), "NaN at row 17, column 4 of the rows"),
-        (lambda: Index(spoiled(-np.inf), metric="cosine"), "infinity at row 17, column 4"),
-        (lambda: Index(spoiled(1e200)), "too large"),
-        (lambda: Index(ROWS).search(spoiled(np.nan)), "NaN at row 17, column 4 of the queries"),
-        (lambda: Index(ROWS).search(QUERIES[:, 1:]), "18 columns, but the index has 19"),
-        (lambda: Index(ROWS).search(QUERIES[None]), "2-D"),
-        (lambda: Index(np.empty((0, 3))), "no rows"),
-        (lambda: Index([]), "no rows"),
-        (lambda: Index(np.empty((3, 0))), "no columns"),
-        (lambda: Index([1, 2, 3]), "2-D"),
-        (lambda: Index([[1, 2], [3]]), "rectangular"),
-        (lambda: Index([["a"]]), "real numbers"),
-        (lambda: Index([[1j]]), "real numbers"),
-        (lambda: Index(np.ma.masked_equal(ROWS, 3)), "masked"),
-        (lambda: Index(np.broadcast_to(0.0, (2**31, 1))), "at most"),
-        (lambda: Index(ROWS, metric="nearness"), "Unknown metric 'nearness'"),
-        (lambda: Index(ROWS, ids=[1, 2]), "2 ids for 700 rows"),
-        (lambda: Index(ROWS[:2], ids=[1, 1]), "1 is repeated"),
-        (lambda: Index(ROWS[:2], ids=[1, -1]), "negative"),
-        (lambda: Index(ROWS[:2], ids=[0.5, 1]), "whole-number"),
-        (lambda: Index(ROWS).search(QUERIES, 0), "at least 1"),
-        (lambda: Index(ROWS).search(QUERIES, 2.5), "whole number"),
-        (lambda: Index(ROWS).search(QUERIES, 10**12), "only 700 rows"),
-        (lambda: Index(ROWS).search(QUERIES, exclude=[1, 2]), "one id for each query"),
-        (lambda: Index(ROWS).search(QUERIES, allow=ROWS[:, 0] > 5), "flatnonzero"),
-        (lambda: Index(ROWS).search_eligible(QUERIES, 1, Eligibility(np.ones(3))), "700 values"),
+        (lambda build: build(spoiled(np.nan)), "NaN at row 17, column 4 of the rows"),
+        (lambda build: build(spoiled(-np.inf), metric="cosine"), "infinity at row 17, column 4"),
+        (lambda build: build(spoiled(1e200)), "too large"),
+        (
+            lambda build: build(ROWS).search(spoiled(np.nan)),
+            "NaN at row 17, column 4 of the queries",
+        ),
+        (lambda build: build(ROWS).search(QUERIES[:, 1:]), "18 columns, but the index has 19"),
+        (lambda build: build(ROWS).search(QUERIES[None]), "2-D"),
+        (lambda build: build(np.empty((0, 3))), "no rows"),
+        (lambda build: build([]), "no rows"),
+        (lambda build: build(np.empty((3, 0))), "no columns"),
+        (lambda build: build([1, 2, 3]), "2-D"),
+        (lambda build: build([[1, 2], [3]]), "rectangular"),
+        (lambda build: build([["a"]]), "real numbers"),
+        (lambda build: build([[1j]]), "real numbers"),
+        (lambda build: build(np.ma.masked_equal(ROWS, 3)), "masked"),
+        (lambda build: build(np.broadcast_to(0.0, (2**31, 1))), "at most"),
+        (lambda build: build(ROWS, metric="nearness"), "Unknown metric 'nearness'"),
+        (lambda build: build(ROWS, ids=[1, 2]), "2 ids for 700 rows"),
+        (lambda build: build(ROWS[:2], ids=[1, 1]), "1 is repeated"),
+        (lambda build: build(ROWS[:2], ids=[1, -1]), "negative"),
+        (lambda build: build(ROWS[:2], ids=[0.5, 1]), "whole-number"),
+        (lambda build: build(ROWS).search(QUERIES, 0), "at least 1"),
+        (lambda build: build(ROWS).search(QUERIES, 2.5), "whole number"),
+        (lambda build: build(ROWS).search(QUERIES, 10**12), "only 700 rows"),
+        (lambda build: build(ROWS).search(QUERIES, exclude=[1, 2]), "one id for each query"),
+        (lambda build: build(ROWS).search(QUERIES, allow=ROWS[:, 0] > 5), "flatnonzero"),
+        (
+            lambda build: build(ROWS).search_eligible(QUERIES, 1, Eligibility(np.ones(3))),
+            "700 values",
+        ),
     ],
 )
-def test_bad_input_names_its_cause(attempt, cause):
+def test_bad_input_names_its_cause(build, attempt, cause):
     with pytest.raises(InputError, match=cause):
-        attempt()
+        attempt(build)

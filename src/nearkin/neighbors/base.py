@@ -13,6 +13,7 @@ from nearkin.errors import InputError
 from nearkin.kernels.matrix import READABLE
 from nearkin.kernels.threads import thread_limit
 from nearkin.metrics import METRICS, resolve_metric
+from nearkin.search.checks import from_card, is_on_card
 from nearkin.search.index import Index
 
 
@@ -29,15 +30,19 @@ class NeighborsBase(BaseEstimator):
         "metric": [StrOptions({*METRICS, "minkowski"})],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
+        "device": [object],  # `Index` names what is wrong with one.
     }
 
     def _store(self, X: Any, y: Any = "no_validation") -> Any:
         """Check the arguments and the data, and index the rows. Give the checked targets."""
         self._validate_params()
         supervised = not (isinstance(y, str) and y == "no_validation")
-        options = {"multi_output": True} if supervised else {}
-        checked = validate_data(self, X, y, ensure_all_finite=False, **options)
+        options, y = {"multi_output": True} if supervised else {}, from_card(y)
+        # scikit-learn cannot read rows on a card, so it checks a blank of their shape.
+        seen = np.broadcast_to(0.0, X.shape) if is_on_card(X) else X
+        checked = validate_data(self, seen, y, ensure_all_finite=False, **options)
         rows, targets = checked if supervised else (checked, None)
+        rows = rows if seen is X else X
         parameters = dict(self.metric_params or {})
         p = parameters.pop("p", self.p)
         if parameters:
@@ -49,7 +54,7 @@ class NeighborsBase(BaseEstimator):
                 "meaning. Use 'uniform' or a function."
             )
         with self._threads():
-            self._index = Index(rows, metric=self.metric, p=p)
+            self._index = Index(rows, metric=self.metric, p=p, device=self.device)
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
         self.effective_metric_params_ = parameters
         self.n_samples_fit_ = len(rows)
@@ -61,6 +66,9 @@ class NeighborsBase(BaseEstimator):
             check_is_fitted(self, "_index")
         if X is None:
             return self._index.rows
+        if is_on_card(X):
+            validate_data(self, np.broadcast_to(0.0, X.shape), reset=False, ensure_all_finite=False)
+            return X
         # scikit-learn's checks cost more than a search, and the index repeats them for an array.
         plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in READABLE and len(X) > 0
         if plain and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):

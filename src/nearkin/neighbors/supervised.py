@@ -22,10 +22,12 @@ class KNeighborsVoter(MultiOutputMixin, KNeighborsBase):
         metric: str = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.n_neighbors, self.weights = n_neighbors, weights
         self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
         self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.device = device
 
     def _ballots(self, X: Any) -> voting.Ballots:
         hits = self._nearest(X)

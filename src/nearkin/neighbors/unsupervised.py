@@ -19,10 +19,12 @@ class NearestNeighbors(KNeighborsBase):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.n_neighbors, self.radius = n_neighbors, radius
         self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
         self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store a copy of the rows."""

@@ -1,6 +1,6 @@
 """Turn what a caller passes into what a kernel can trust, or say what is wrong with it."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,12 +12,28 @@ from nearkin.search.protocol import EVERY_ROW, Eligibility
 MOST_ROWS = 2**31 - 1
 MOST_COLUMNS = 1_000_000
 MOST_PADDED_K = 1_000_000  # k may pass the row count, but not by enough to be a slip
+_ON_CARD = 2, 13  # DLPack's numbers for CUDA memory, plain and managed
+
+
+def is_on_card(values: Any) -> bool:
+    """Tell whether this is an array in a GPU's memory, from any library."""
+    try:
+        return bool(values.__dlpack_device__()[0] in _ON_CARD)
+    except (AttributeError, TypeError, ValueError):
+        return False
+
+
+def from_card(values: Any) -> Any:
+    """Copy an array from a GPU's memory. Anything else is given back."""
+    return np.from_dlpack(values, device="cpu") if is_on_card(values) else values
 
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """Give an array of a type that kernels read, without a copy if it already is one."""
     if type(values) is np.ndarray and values.dtype in READABLE:
         return values
+    if is_on_card(values):
+        raise InputError(f"The {name} are on a GPU. Use the device 'cuda', or copy them from it.")
     if hasattr(values, "tocsr"):
         raise InputError(f"The {name} are a sparse matrix. Pass a dense array: .toarray().")
     if np.ma.is_masked(values):
@@ -43,37 +59,48 @@ def check_shape(rows: NDArray[Any]) -> None:
         raise InputError("There are no rows to index.")
     if rows.ndim != 2:
         cure = " For one column, use X.reshape(-1, 1)." if rows.ndim == 1 else ""
-        raise InputError(f"The rows must be a 2-D array, but their shape is {rows.shape}.{cure}")
+        raise InputError(
+            f"The rows must be a 2-D array, but their shape is {tuple(rows.shape)}.{cure}"
+        )
     if not rows.shape[1]:
         raise InputError("The rows have no columns.")
-    if len(rows) > MOST_ROWS or rows.shape[1] > MOST_COLUMNS:
+
+
+def check_size(rows: int, columns: int) -> None:
+    """Refuse more than an index can hold."""
+    if rows > MOST_ROWS or columns > MOST_COLUMNS:
         raise InputError(
             f"An index holds at most {MOST_ROWS:,} rows of {MOST_COLUMNS:,} columns, "
-            f"but the shape is {rows.shape}."
+            f"not {rows:,} of {columns:,}."
         )
 
 
-def as_queries(values: ArrayLike, columns: int) -> NDArray[Any]:
-    """Give the queries as a matrix of the index's width. A single vector is one query."""
-    queries = as_numbers(values, "queries")
-    if queries.ndim == 1:
-        queries = queries[None]
-    if queries.ndim != 2:
-        raise InputError(f"The queries must be a 2-D array, but their shape is {queries.shape}.")
-    if queries.shape[1] != columns:
+def as_matrix(vectors: NDArray[Any], columns: int, name: str) -> NDArray[Any]:
+    """Require a matrix of the index's width. A single vector is one row of it."""
+    if vectors.ndim == 1:
+        vectors = vectors[None]
+    if vectors.ndim != 2:
         raise InputError(
-            f"The queries have {queries.shape[1]} columns, but the index has {columns}."
+            f"The {name} must be a 2-D array, but their shape is {tuple(vectors.shape)}."
         )
-    return queries
+    if vectors.shape[1] != columns:
+        raise InputError(
+            f"The {name} have {vectors.shape[1]} columns, but the index has {columns}."
+        )
+    return vectors
 
 
 def check_values(array: NDArray[Any], largest: float, name: str) -> None:
     """Refuse NaN, infinity and values whose distances could overflow, naming the first."""
     row = first_row_beyond(matrix_of(array), largest) if array.dtype.kind == "f" else -1
-    if row < 0:
-        return
-    column = int(np.argmin(np.abs(array[row], dtype=np.float64) <= largest))
-    value, place = array[row, column], f"row {row}, column {column} of the {name}"
+    if row >= 0:
+        refuse_row(array[row], row, largest, name)
+
+
+def refuse_row(values: NDArray[Any], row: int, largest: float, name: str) -> NoReturn:
+    """Name the first value of a row that is not a number of at most the largest size."""
+    column = int(np.argmin(np.abs(values, dtype=np.float64) <= largest))
+    value, place = values[column], f"row {row}, column {column} of the {name}"
     if np.isfinite(value):
         raise InputError(
             f"The value {value:g} at {place} is too large: distances overflow beyond "
@@ -97,6 +124,7 @@ def as_k(k: int, rows: int) -> int:
 
 def as_id_list(values: Any, name: str) -> NDArray[np.int64]:
     """Give a fresh one-dimensional int64 array."""
+    values = from_card(values)
     array = np.atleast_1d(list(values) if isinstance(values, set | frozenset) else values)
     if array.size and array.dtype.kind not in "iu":
         cure = " For a mask, pass np.flatnonzero(mask)." if array.dtype.kind == "b" else ""
@@ -108,15 +136,17 @@ def as_id_list(values: Any, name: str) -> NDArray[np.int64]:
     return array.astype(np.int64)
 
 
-def as_ids(values: ArrayLike | None, rows: int) -> NDArray[np.int64]:
-    """Give one distinct, non-negative id for each row: by default its number."""
+def as_ids(values: ArrayLike | None, rows: int, first: int) -> NDArray[np.int64]:
+    """Give one distinct, non-negative id for each row: by default, counting from `first`."""
     if values is None:
-        return np.arange(rows, dtype=np.int64)
+        if first + rows >= 2**63:
+            raise InputError(f"There are no ids left above {first - 1}. Give the rows their ids.")
+        return np.arange(first, first + rows, dtype=np.int64)
     ids = as_id_list(values, "ids")
     if len(ids) != rows:
         raise InputError(f"There are {len(ids):,} ids for {rows:,} rows.")
     ordered = np.sort(ids)
-    if ordered[0] < 0:
+    if rows and ordered[0] < 0:
         raise InputError(f"Ids must not be negative, but one is {ordered[0]}.")
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):

@@ -52,7 +52,14 @@ class Eligibility(NamedTuple):
 
     def of_queries(self, chosen: slice | NDArray[np.intp]) -> "Eligibility":
         """Give the rules for some of the queries."""
-        rules = {name: getattr(self, name) for name in ("left_out", "starts", "stops")}
+        return self._taken(chosen, "left_out", "starts", "stops")
+
+    def of_rows(self, chosen: slice | NDArray[np.intp]) -> "Eligibility":
+        """Give the rules for some of the rows."""
+        return self._taken(chosen, "allowed", "groups", "keys")
+
+    def _taken(self, chosen: slice | NDArray[np.intp], *names: str) -> "Eligibility":
+        rules = {name: getattr(self, name) for name in names}
         return self._replace(**{name: rule[chosen] for name, rule in rules.items() if len(rule)})
 
 

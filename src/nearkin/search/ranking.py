@@ -1,5 +1,6 @@
 """Exact ranking: take measured rows in any order, and keep each query's best k."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from nearkin.kernels.compiling import allocating, as_int, inline, inner, kernel
 from nearkin.kernels.lanes import DOUBLES
 from nearkin.kernels.select import Pairs, move_pair, precedes, sort_pairs
-from nearkin.search.protocol import Eligibility, Hits, is_eligible
+from nearkin.search.protocol import Eligibility, Hits, blank_hits, is_eligible
 from nearkin.search.twins import NO_TWIN
 
 _ANY_ID = np.iinfo(np.int64).max
@@ -103,6 +104,14 @@ def _admit(hits: Hits, query: int, new: Pairs, size: int) -> None:
         fresh, old = fresh - stays, old - (not stays)
     for place in range(fresh + 1):
         move_pair(new, place, best, place)
+
+
+def merged(parts: Iterable[Hits], queries: int, k: int) -> Hits:
+    """Give each query's best k among its hits from disjoint sets of rows."""
+    hits = blank_hits(queries, k)
+    for part in parts:
+        merge_hits(hits, part)
+    return hits
 
 
 @kernel

@@ -1,0 +1,77 @@
+"""A card as an index's device. Rows stay where they were given: on the card, or on the host."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nearkin.errors import InputError
+from nearkin.metrics import Metric
+from nearkin.search import checks
+from nearkin.search.cuda.card import Card
+from nearkin.search.cuda.method import CardScan
+from nearkin.search.devices import Array, Device
+from nearkin.search.protocol import Method
+
+_FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
+_READABLE = *_FLOATS, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64
+_MOST_FETCHED_BYTES = 1 << 26  # More queries than this go a batch at a time.
+
+
+class CardDevice(Device):
+    """Takes what the processor takes, and any library's arrays on a GPU."""
+
+    def __init__(self, name: str, card: Card) -> None:
+        self.name, self._card = name, card
+
+    def as_numbers(self, values: Any, name: str) -> Array:
+        if not checks.is_on_card(values):
+            return super().as_numbers(values, name)
+        is_tensor = isinstance(values, torch.Tensor)
+        if not is_tensor and min(getattr(values, "strides", None) or [0]) < 0:
+            values = values.copy()  # PyTorch aborts on an array that runs backwards.
+        tensor = values.detach() if is_tensor else torch.from_dlpack(values)
+        if tensor.is_complex() or tensor.layout != torch.strided:
+            raise InputError(f"The {name} must be a dense array of real numbers.")
+        if tensor.dtype == torch.bool:
+            tensor = tensor.view(torch.uint8)
+        tensor = tensor.resolve_neg().to(self._card.place)
+        return tensor if tensor.dtype in _READABLE else tensor.double()
+
+    def check_values(self, array: Array, largest: float, name: str) -> None:
+        if not isinstance(array, torch.Tensor):
+            super().check_values(array, largest, name)
+        elif array.is_floating_point() and len(array):
+            within = _sizes(array) <= largest
+            if not within.all():
+                row = int(within.to(torch.uint8).argmin())
+                checks.refuse_row(self.on_host(array[row]), row, largest, name)
+
+    def keep(self, rows: Array, copy: bool) -> Array:
+        if not isinstance(rows, torch.Tensor):
+            return super().keep(rows, copy)
+        return rows.clone(memory_format=torch.contiguous_format) if copy else rows
+
+    def fetch(self, queries: Array) -> Array:
+        return self._card.upload(queries) if queries.nbytes <= _MOST_FETCHED_BYTES else queries
+
+    def on_host(self, array: Array) -> NDArray[Any]:
+        if not isinstance(array, torch.Tensor):
+            return super().on_host(array)
+        array = array.cpu()
+        return (array.float() if array.dtype in _FLOATS[:2] else array).numpy()
+
+    def join(self, parts: list[Array]) -> Array:
+        alike = len({part.dtype for part in parts}) == 1  # PyTorch would promote int64 to float32.
+        if alike and isinstance(parts[0], torch.Tensor):
+            return torch.cat(parts)
+        return super().join(parts)
+
+    def method(self, metric: Metric, rows: Array, ids: NDArray[np.int64]) -> Method:
+        return CardScan(self._card, metric, rows, ids)
+
+
+def _sizes(rows: torch.Tensor) -> torch.Tensor:
+    """Give the largest size of a value in each row, or NaN, with no copy of the rows."""
+    return torch.linalg.vector_norm(rows, torch.inf, dim=1).double()

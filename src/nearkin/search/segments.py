@@ -1,0 +1,174 @@
+"""Gain and lose rows on any method, by keeping them in a few parts that are each built once.
+
+New rows make a new segment, which takes in any newer ones that are not much larger. So segments
+are few, and a row is rebuilt a number of times that is logarithmic in the rows. A removed row is
+masked until half of its segment has gone.
+
+Nothing that a search reads is ever changed, so one that has begun needs no lock.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.errors import InputError
+from nearkin.metrics import Metric
+from nearkin.search.devices import Array, Device
+from nearkin.search.protocol import Eligibility, Hits, Method
+from nearkin.search.ranking import merged
+
+_GROWTH = 4  # a segment is more than this many times the size of the next
+_KEPT = np.iinfo(np.int32).max
+
+
+class _Finder:
+    """Finds where ids lie among distinct ones."""
+
+    def __init__(self, ids: NDArray[np.int64]) -> None:
+        self._ids = ids
+
+    @functools.cached_property
+    def _by_id(self) -> NDArray[np.intp] | None:
+        """None for a run of consecutive ids, such as row numbers."""
+        return None if (np.diff(self._ids) == 1).all() else np.argsort(self._ids)
+
+    def places(self, wanted: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Give the places of those of the wanted ids that are here."""
+        ids = self._ids
+        if self._by_id is None:
+            return wanted[(ids[0] <= wanted) & (wanted <= ids[-1])] - ids[0]
+        wanted = np.sort(wanted)  # Searches in order stay in the cache.
+        nearest = self._by_id.take(np.searchsorted(ids, wanted, sorter=self._by_id), mode="clip")
+        return nearest[ids[nearest] == wanted]
+
+
+@dataclasses.dataclass(frozen=True)
+class Segment:
+    """Rows that one method searches, as they stood at one time."""
+
+    rows: Array
+    ids: NDArray[np.int64]
+    method: Method
+    finder: _Finder
+    removed: int = 0
+    # [row]: what `removed` became when it went. All times share this, so a removal copies nothing.
+    removed_at: NDArray[np.int32] | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids) - self.removed
+
+    @functools.cached_property
+    def present(self) -> NDArray[np.bool_] | None:
+        """Which rows remain, or None if all do."""
+        return None if self.removed_at is None else self.removed_at > self.removed
+
+    def remaining(self, values: Array) -> Array:
+        """Given something for each row, give it for those that remain."""
+        return values if self.present is None else values[self.present]
+
+    def places(self, ids: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Give the places of the remaining rows that have any of these ids."""
+        found = self.finder.places(ids)
+        return found if self.removed_at is None else found[self.removed_at[found] > self.removed]
+
+    def mask_of(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Mark the remaining rows that have any of these ids."""
+        mask = np.zeros(len(self.ids), np.bool_)
+        mask[self.places(ids)] = True
+        return mask
+
+    def without(self, places: NDArray[np.intp]) -> "Segment":
+        """Give the segment's next state. This one stays as it is, but can have no other next."""
+        if not len(places):
+            return self
+        removed, stamps = self.removed + len(places), self.removed_at
+        if stamps is None:
+            stamps = np.full(len(self.ids), _KEPT, np.int32)
+        stamps[places] = removed
+        return dataclasses.replace(self, removed=removed, removed_at=stamps)
+
+    def nearest(self, queries: Array, k: int, rules: Eligibility) -> Hits:
+        """Search the remaining rows. The rules cover removed rows too."""
+        if (present := self.present) is not None:
+            rules = rules._replace(
+                allowed=rules.allowed & present if len(rules.allowed) else present
+            )
+        return self.method.nearest(queries, min(k, len(self)), rules)
+
+
+class Segments(NamedTuple):
+    """An index's rows at one time, oldest first. A change gives a new one."""
+
+    device: Device
+    metric: Metric
+    parts: tuple[Segment, ...] = ()
+    size: int = 0
+    next_id: int = 0  # above every id that was ever held
+
+    def added(self, rows: Array, ids: NDArray[np.int64]) -> "Segments":
+        """Give these rows and some new ones."""
+        for part in self.parts:
+            if len(taken := part.places(ids)):
+                raise InputError(f"The id {part.ids[taken[0]]} is in use. Remove its row first.")
+        older, size = len(self.parts), len(ids)
+        while older and len(self.parts[older - 1]) <= _GROWTH * size:
+            older -= 1
+            size += len(self.parts[older])
+        if absorbed := self.parts[older:]:
+            rows = self.device.join([*(part.remaining(part.rows) for part in absorbed), rows])
+            ids = np.concatenate([*(part.remaining(part.ids) for part in absorbed), ids])
+        grown = self._holding([*self.parts[:older], self._built(rows, ids)])
+        return grown._replace(next_id=max(self.next_id, int(ids.max()) + 1))
+
+    def without(self, ids: NDArray[np.int64]) -> "Segments":
+        """Give these rows but for some, whose ids are distinct."""
+        found = [(part, part.places(ids)) for part in self.parts]
+        if sum(len(places) for _, places in found) < len(ids):
+            absent = np.setdiff1d(ids, self.ids())
+            raise InputError(f"There is no row with the id {absent[0]}. Nothing was removed.")
+        changes = []  # All building comes first, so that a failure in it leaves no mark.
+        for part, places in found:
+            if 2 * (len(part) - len(places)) >= len(part.ids):
+                changes.append((part, places))
+            elif len(places) < len(part):
+                stays = part.mask_of(np.setdiff1d(part.ids, ids, assume_unique=True))
+                rows = self.device.keep(part.rows[stays], copy=False)
+                changes.append((self._built(rows, part.ids[stays]), places[:0]))
+        return self._holding([part.without(places) for part, places in changes])
+
+    def nearest(self, queries: Array, k: int, rules: Iterable[Eligibility]) -> Hits:
+        """Search each segment under its own rules, where k is at most the row count."""
+        found = (
+            part.nearest(queries, k, its) for part, its in zip(self.parts, rules, strict=False)
+        )
+        return next(found) if len(self.parts) == 1 else merged(found, len(queries), k)
+
+    def deal(self, rules: Eligibility) -> Iterator[Eligibility]:
+        """Given rules for the remaining rows in order, give each segment its own."""
+        start = 0
+        for part in self.parts:
+            # A removed row takes its neighbour's values, which nothing will read.
+            places = slice(start, start + len(part))
+            present = part.present
+            yield rules.of_rows(places if present is None else start + np.cumsum(present) - 1)
+            start += len(part)
+
+    def ids(self) -> NDArray[np.int64]:
+        """Give the remaining rows' ids."""
+        return np.concatenate([np.empty(0, np.int64), *(p.remaining(p.ids) for p in self.parts)])
+
+    def rows(self, columns: int) -> NDArray[Any]:
+        """Give the remaining rows, in the processor's memory."""
+        parts = [part.remaining(part.rows) for part in self.parts] or [np.empty((0, columns))]
+        rows = self.device.on_host(parts[0] if len(parts) == 1 else self.device.join(parts))
+        return self.device.keep(rows, copy=False)
+
+    def _built(self, rows: Array, ids: NDArray[np.int64]) -> Segment:
+        return Segment(rows, ids, self.device.method(self.metric, rows, ids), _Finder(ids))
+
+    def _holding(self, parts: list[Segment]) -> "Segments":
+        return self._replace(parts=tuple(parts), size=sum(map(len, parts)))
