@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars.selectors
 from numpy.typing import NDArray
 
 import nearkin
-from benchmarks.harness import MissingData
+from benchmarks.harness import Unavailable
 
 QUERIES = 4000
 Split = tuple[NDArray[Any], NDArray[Any]]
@@ -20,7 +19,7 @@ def data_file(name: str, variable: str = "NEARKIN_DATA") -> Path:
     """Find a file in the folder that an environment variable names."""
     path = Path(os.environ.get(variable, "")) / name
     if not path.exists():
-        raise MissingData(f"{variable} does not name a folder with {name}")
+        raise Unavailable(f"{variable} does not name a folder with {name}")
     return path
 
 
@@ -42,15 +41,17 @@ def split(
 
 def table(name: str, standardised: bool = False) -> NDArray[np.float64]:
     """Load a real table's complete rows and number columns."""
+    import polars.selectors
+
     with warnings.catch_warnings(action="ignore"):
         numbers = nearkin.read(data_file(name)).select(polars.selectors.numeric())
     values = numbers.drop_nulls().to_numpy().astype(np.float64)
     return (values - values.mean(axis=0)) / values.std(axis=0) if standardised else values
 
 
-def made(kind: str, rows: int, columns: int) -> NDArray[np.float64]:
+def made(kind: str, rows: int, columns: int, queries: int = QUERIES) -> NDArray[np.float64]:
     """Make normal noise, or one of the departures from it that break a single 8-bit grid."""
-    random, rows = np.random.default_rng(0), rows + QUERIES
+    random, rows = np.random.default_rng(0), rows + queries
     noise = random.standard_normal((rows, columns))
     if kind == "outliers":
         noise[random.random(rows) < 0.01] *= 1000

@@ -36,17 +36,18 @@ class Case(NamedTuple):
 
     contenders: dict[str, Callable[[], Any]]
     jobs: dict[str, Job]
+    on_processor: bool = True  # If not, resident memory says nothing of it.
 
 
-class MissingData(Exception):
-    """A case's data is not on this machine."""
+class Unavailable(Exception):
+    """This machine lacks a case's data or hardware."""
 
 
 def run_case(name: str, make: Callable[[], Case], rounds: int) -> None:
     """Print a table row for each job. A wrong answer of ours ends the run."""
     try:
         case = make()
-    except MissingData as reason:
+    except Unavailable as reason:
         print(f"| {name} | skipped: {reason} |")
         return
     first = next(iter(case.jobs.values()))
@@ -76,7 +77,9 @@ def run_case(name: str, make: Callable[[], Case], rounds: int) -> None:
             f"**{seconds[peers[0]] / ours:.1f}x**",
             ", ".join(described[1:]),
             f"{job.products / ours / peak_products_per_second():.0%}" if job.products else "",
-            f"{memory[US]:.0f} / {memory[peers[0]]:.0f}" if job is first else "",
+            f"{memory[US]:.0f} / {memory[peers[0]]:.0f}"
+            if job is first and case.on_processor
+            else "",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
 
