@@ -52,6 +52,7 @@ class Tile(NamedTuple):
     run: int  # tiles of rows that one program takes in turn
     band: int = 16  # tiles of queries that stay in the cache together
     flatten: bool = False
+    mode: int = 1
 
 
 def tile_for(width: int, shared_bytes: int) -> Tile:
@@ -78,9 +79,11 @@ def least_bounds(stored: Stored, asked: Asked, tile: Tile, group: int) -> torch.
     _screen[(across * triton.cdiv(down, run),)](
         TensorDescriptor.from_tensor(stored.codes, [tile.rows, tile.depth]),
         TensorDescriptor.from_tensor(asked.codes, [tile.queries, tile.depth]),
+        TensorDescriptor.from_tensor(stored.lengths[None], [1, tile.rows]),
+        TensorDescriptor.from_tensor(stored.halves[None], [1, tile.rows]),
         stored, asked, least, count, down, run, width,
-        tile.queries, tile.rows, tile.depth, width == tile.depth, group, tile.band, tile.stages,
-        tile.flatten,
+        tile.queries, tile.rows, tile.depth, width == tile.depth, group, tile.band, tile.stages if tile.mode != 1 else None,
+        tile.flatten, tile.mode,
         num_warps=tile.warps, num_stages=tile.stages,
     )  # fmt: skip
     return least
@@ -106,12 +109,11 @@ def list_rows(
 
 @triton.jit
 def _bounds(
-    products: tl.tensor, stored: tl.tuple, rows: tl.tensor, asked: tl.tuple, queries: tl.tensor
+    products: tl.tensor, lengths: tl.tensor, halves: tl.tensor, factors: tl.tensor, errors: tl.tensor, stored: tl.tuple, rows: tl.tensor, asked: tl.tuple, queries: tl.tensor
 ) -> tl.tensor:
     """Turn products of codes into lower bounds on scores: infinite for an ineligible row."""
-    factors, errors = tl.load(asked.factors + queries), tl.load(asked.errors + queries)
     most = products * factors[:, None] + errors[:, None]
-    bounds = tl.load(stored.halves + rows)[None, :] - most * tl.load(stored.lengths + rows)[None, :]
+    bounds = halves - most * lengths
     if stored.groups is not None:
         groups, left_out = tl.load(stored.groups + rows), tl.load(asked.left_out + queries)
         bounds = tl.where(groups[None, :] != left_out[:, None], bounds, float("inf"))
@@ -126,6 +128,8 @@ def _bounds(
 def _screen(
     row_codes: tl.tensor_descriptor,
     query_codes: tl.tensor_descriptor,
+    all_lengths: tl.tensor_descriptor,
+    all_halves: tl.tensor_descriptor,
     stored: tl.tuple,
     asked: tl.tuple,
     least: tl.tensor,
@@ -141,6 +145,7 @@ def _screen(
     BAND: tl.constexpr,
     STAGES: tl.constexpr,
     FLATTEN: tl.constexpr,
+    MODE: tl.constexpr,
 ) -> None:
     across, down = tl.cdiv(count, QUERIES), tl.cdiv(tiles, run)
     program = tl.program_id(0)
@@ -149,8 +154,10 @@ def _screen(
     queries = tl.minimum(slots, count - 1)
     if NARROW:
         whole = query_codes.load([query_tile * QUERIES, 0])
+    factors, errors = tl.load(asked.factors + queries), tl.load(asked.errors + queries)
     last = tl.minimum((row_run + 1) * run, tiles)
     for tile in tl.range(row_run * run, last, flatten=FLATTEN, num_stages=STAGES):
+        rows = tile * ROWS + tl.arange(0, ROWS)
         if NARROW:
             products = tl.dot(whole, row_codes.load([tile * ROWS, 0]).T)
         else:
@@ -158,7 +165,11 @@ def _screen(
             for start in range(0, width, DEPTH):
                 part = query_codes.load([query_tile * QUERIES, start])
                 products = tl.dot(part, row_codes.load([tile * ROWS, start]).T, products)
-        bounds = _bounds(products, stored, tile * ROWS + tl.arange(0, ROWS), asked, queries)
+        if MODE == 2:
+            lengths, halves = all_lengths.load([0, tile * ROWS]), all_halves.load([0, tile * ROWS])
+        else:
+            lengths, halves = tl.load(stored.lengths + rows)[None, :], tl.load(stored.halves + rows)[None, :]
+        bounds = _bounds(products, lengths, halves, factors, errors, stored, rows, asked, queries)
         if GROUP == ROWS:
             tl.store(
                 least + tl.cast(tile, tl.int64) * count + slots, tl.min(bounds, 1), slots < count
@@ -217,7 +228,9 @@ def _revisit(
         for column in range(0, width, 64):
             part = tl.load(query_codes[:, None] + column + depth[None, :])
             products = tl.dot(part, tl.load(row_codes[None, :] + column + depth[:, None]), products)
-        bounds = _bounds(products, stored, rows, asked, queries)
+        factors, errors = tl.load(asked.factors + queries), tl.load(asked.errors + queries)
+        lengths, halves = tl.load(stored.lengths + rows)[None, :], tl.load(stored.halves + rows)[None, :]
+        bounds = _bounds(products, lengths, halves, factors, errors, stored, rows, asked, queries)
         within = bounds <= tl.load(limits + queries, turn < visits, float("-inf"))[:, None]
         _append(within, stored.numbers + group * GROUP, queries, lists, sizes, room)
 
