@@ -37,22 +37,23 @@ def compile_for(monkeypatch):
 
 
 @pytest.mark.parametrize("capability", SHARED_BYTES)
-@pytest.mark.parametrize("width", [128, 768])
-def test_the_screen_fits_and_sums_in_float32_on_tensor_cores(compile_for, capability, width):
-    from nearkin.search.cuda import screen
+@pytest.mark.parametrize(("precision", "columns"), [("coarse", 128), ("coarse", 768), ("fine", 64)])
+def test_the_screen_fits_and_sums_as_its_bound_assumes(compile_for, capability, precision, columns):
+    from nearkin.search.cuda import codes, screen
 
-    kernels, codes = compile_for(capability), torch.zeros((256, width), dtype=torch.half)
-    singles, rule = torch.zeros(256), torch.zeros(256, dtype=torch.int64)
-    stored = screen.Stored(codes, singles, singles, rule.int(), rule, rule)
-    asked = screen.Asked(codes, singles, singles, rule, rule, rule)
-    tile = screen.tile_for(width, SHARED_BYTES[capability])
-    screen.list_rows(
-        stored, asked, screen.least_bounds(stored, asked, tile, tile.rows), singles, 1, 9
-    )
+    kernels, kind = compile_for(capability), getattr(codes, precision)(columns)
+    coded = torch.zeros((256, kind.width), dtype=kind.codes)
+    scores, rule = torch.zeros(256, dtype=kind.scores), torch.zeros(256, dtype=torch.int64)
+    stored = screen.Stored(coded, scores, scores, rule.int(), rule, rule)
+    asked = screen.Asked(coded, scores, scores, rule, rule, rule)
+    tile = screen.tile_for(coded, SHARED_BYTES[capability])
+    least = screen.least_bounds(stored, asked, tile, tile.rows)
+    screen.list_rows(stored, asked, least, scores, 1, 9, 9)
     assert len(kernels) == 2
+    sums = r"mma\S*\.f32\.f16\.f16|tcgen05\.mma" if precision == "coarse" else r"[fm]ma\S*\.f64"
     for kernel in kernels:
         assert kernel.metadata.shared <= SHARED_BYTES[capability]
-        assert re.search(r"mma\S*\.f32\.f16\.f16|tcgen05\.mma", kernel.asm["ptx"])
+        assert re.search(sums, kernel.asm["ptx"])
 
 
 @pytest.mark.parametrize("name", ["euclidean", "cosine", "inner_product"])

@@ -31,8 +31,9 @@ def test_large_inputs_give_the_processors_bits(gpu, pattern, metric):
 
 @pytest.mark.parametrize("columns", [1, 42, 43, 128, 768, 20_000])
 @pytest.mark.parametrize("kind", ["normal", "positive", "one large", "worst rounding"])
-def test_the_tensor_cores_keep_to_the_bound(torch, kind, columns):
-    """A query's bound in each group of copies of one row is set against the float64 score."""
+@pytest.mark.parametrize("precision", ["coarse", "fine"])
+def test_the_tensor_cores_keep_to_the_bound(torch, precision, kind, columns):
+    """A query's bound in each block of copies of one row is set against the float64 score."""
     from nearkin.search.cuda import codes, screen
     from nearkin.search.cuda.vectors import vectors_of
 
@@ -47,13 +48,14 @@ def test_the_tensor_cores_keep_to_the_bound(torch, kind, columns):
         both[:, 0] = (1 - both[:, 1:].square().sum(1)).abs().sqrt()
     both /= both.norm(dim=1, keepdim=True)
     order, centre = torch.arange(64).repeat_interleave(16).int().cuda(), both[0] * 0
-    rows = codes.encode(vectors_of(both[order]), centre, order.argsort(stable=True).int())
-    ones = torch.ones(1024).cuda()
-    stored = screen.Stored(rows.codes, ones, 0 * ones, order)
-    queries = codes.encode(vectors_of(both), centre).codes
+    precision = getattr(codes, precision)(columns)
+    rows = codes.encode(precision, vectors_of(both), centre, order[::16].contiguous())
+    ones = torch.ones(1024, dtype=precision.scores).cuda()
+    stored = screen.Stored(rows.codes[order], ones, 0 * ones, order)
+    queries = codes.encode(precision, vectors_of(both), centre).codes
     asked = screen.Asked(queries, ones[:64] / codes.CODE_LENGTH**2, 0 * ones[:64])
-    products = -screen.least_bounds(stored, asked, screen.tile_for(queries.shape[1], 0), 16)
-    assert (products - both @ both.T).abs().max() < codes.product_error(columns)
+    products = -screen.least_bounds(stored, asked, screen.tile_for(queries, 0), 16)
+    assert (products - both @ both.T).abs().max() < precision.product_error
 
 
 @pytest.mark.parametrize(

@@ -61,24 +61,33 @@ def test_cosine_at_any_length(card):
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(1600, 8), (3100, 64)])
-def test_larger_groups_rule_out_nearly_every_row(listed, rows, columns):
+def test_larger_blocks_rule_out_nearly_every_row(listed, rows, columns):
     compare(*rows_and_queries("normal", 0, rows, columns, 3), 1)
     assert len(listed) == 1
     assert max(listed[0]) <= 3
 
 
 def test_a_guess_that_is_too_low_is_not_trusted(listed, monkeypatch):
-    from nearkin.search.cuda.chunk import Chunk
+    from nearkin.search.cuda.sieve import Sieve
 
-    monkeypatch.setattr(Chunk, "_guess", lambda self, batch, least, k: least.amin(0))
+    monkeypatch.setattr(Sieve, "guess", lambda self, batch, least, k: least.amin(0))
     compare(*rows_and_queries("normal", 0, 200, 50, 3), 2)
-    assert len(listed) == 2
+    assert listed[0] == [1, 1, 1]
 
 
 def test_a_list_that_overflows_is_made_again(listed):
     rows = np.vstack([np.eye(40), -np.eye(40)])
     compare(rows, np.zeros((1, 40)), 2)
     assert listed == [[80], [80]]
+
+
+@pytest.mark.parametrize(("metric", "columns"), [("euclidean", 5), *((m, 50) for m in METRICS)])
+def test_rows_that_float16_cannot_tell_apart_are_screened_in_float64(listed, metric, columns):
+    rows, queries = rows_and_queries("normal", 0, 900, columns, 3)
+    rows = rows * 1e-3 + np.resize([10, -10], (900, 1))
+    compare(rows, queries * 1e-3 + [[10], [-10], [10]], 2, metric, Eligibility(np.arange(900) > 9))
+    assert min(listed[0]) > 384
+    assert max(listed[-1]) < 9
 
 
 def test_rounding_errors_that_all_point_one_way(card):
@@ -116,13 +125,26 @@ def test_copies_are_not_all_measured(listed):
 def test_rows_that_do_not_fit_are_streamed(card, monkeypatch):
     spare = iter([1 << 23] * 3)  # enough calls to keep one chunk
     monkeypatch.setattr(card, "spare_bytes", lambda: next(spare, 0))
-    monkeypatch.setattr("nearkin.search.cuda.method._CHUNK_BYTES", (1, 40_000))
+    monkeypatch.setattr("nearkin.search.cuda.method._CHUNK_BYTES", (1, 50_000))
     rows, queries = rows_and_queries("repeats", 0, 300, 7, 9)
     on_card, on_processor = Index(rows, device="cuda"), Index(rows)
     filters = {"allow": np.arange(0, 300, 2), "exclude": on_processor.search(queries).ids[:, 0]}
     assert_same(on_card.search(queries, 6, **filters), on_processor.search(queries, 6, **filters))
     method = on_card._held.parts[0].method
     assert len(method._resident) == 1 < len(method._spans) - 1
+
+
+def test_a_search_gives_up_chunks_when_memory_runs_out(card, monkeypatch):
+    import torch
+
+    rows, queries = rows_and_queries("normal", 0, 100, 5, 2)
+    index = Index(rows, device="cuda")
+
+    def exhausted(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(index._held.parts[0].method._resident[0], "nearest", exhausted)
+    assert_same(index.search(queries, 2), Index(rows).search(queries, 2))
 
 
 def test_adding_and_removing(card):

@@ -1,6 +1,7 @@
 """The device "cuda" says what it lacks, and nothing else needs it."""
 
 import importlib.util
+import pickle
 
 import pytest
 from processes import run_python
@@ -42,6 +43,15 @@ def test_the_command_line(without_triton, tmp_path):
     result = CliRunner().invoke(app, arguments)
     assert result.exit_code == 2
     assert "triton" in result.output
+    assert "table.csv" not in result.output
+
+
+def test_a_pickle_from_a_card_loads_on_the_processor(without_triton):
+    index = nearkin.Index([[1], [5]])
+    index._held.device.name = "cuda"
+    with pytest.warns(nearkin.NearkinWarning, match="will search on the processor"):
+        index = pickle.loads(pickle.dumps(index))
+    assert (index.device, index.search([4], 1).ids.tolist()) == ("cpu", [[1]])
 
 
 @pytest.mark.parametrize(

@@ -159,3 +159,10 @@ def regressor(**options):
 def test_bad_input_names_its_cause(attempt, error, cause):
     with pytest.raises(error, match=cause):
         attempt()
+
+
+def test_inner_products_cannot_be_weights():
+    fitted = KNeighborsClassifier(1, metric="inner_product").fit([[1], [9]], [0, 1])
+    assert fitted.predict([[1]]).tolist() == [1]
+    with pytest.raises(ValueError, match="can be negative"):
+        fitted.set_params(weights="distance").predict([[1]])

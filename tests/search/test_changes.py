@@ -1,5 +1,6 @@
 """After any adds and removals, an index answers as one built from the rows that remain."""
 
+import os
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import assert_exact, assert_same
 from patterns import rows_and_queries
+from processes import run_python
 
 from nearkin import Index, InputError
-from nearkin.search import devices
+from nearkin.search import devices, segments
 from nearkin.search.protocol import Eligibility
 
 
@@ -52,7 +54,9 @@ def test_ids_outlast_a_removal_and_are_not_given_again(build):
     index = build([[0], [10], [20]])
     index.remove(0)
     assert index.search([20], 1).ids.tolist() == [[2]]
-    index.remove([2, 2])
+    index.remove(iter([2, 2]))
+    assert [each in index for each in (0, 1, 2, -1, 2**70, "1")] == [False, True] + [False] * 4
+    assert index.add([]).tolist() == []
     assert pickle.loads(pickle.dumps(index)).add([30]).tolist() == [3]
     assert index.add([[30], [40]]).tolist() == [3, 4]
 
@@ -70,6 +74,8 @@ def test_an_index_can_be_emptied_and_filled_again(build):
 
 def test_added_rows_keep_their_digits_and_are_copied(build):
     index, more = build(np.float32([[0.5]])), np.array([[2**40 + 1]])
+    index.add([0.25])
+    assert index.rows.dtype == np.float32
     index.add(more)
     more[:] = 0
     assert index.search([2**40], 1).distances.tolist() == [[1]]
@@ -94,6 +100,35 @@ def test_a_refused_change_changes_nothing(build, change, cause):
     with pytest.raises(InputError, match=cause):
         change(index)
     assert index.search([0], 4).ids.tolist() == [[1, 2, 2**63 - 1, -1]]
+
+
+def test_an_interrupted_removal_never_takes_effect(build, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    index = build(np.arange(10)[:, None])
+    index.remove([0])
+    with monkeypatch.context() as patch:
+        patch.setattr(segments.Segments, "_holding", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            index.remove([5])
+    index.remove([1])
+    assert index.search([0], 8).ids.tolist() == [list(range(2, 10))]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_during_a_change_can_make_its_own():
+    code = """
+        import os, signal, nearkin
+        index = nearkin.Index([[0], [1], [2]])
+        with index._changing():
+            if not (child := os.fork()):
+                signal.alarm(30)
+                index.remove([0])
+                os._exit(len(index))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_python(code) == "2"
 
 
 def test_a_search_sees_a_change_whole_or_not_at_all(build):

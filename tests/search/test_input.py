@@ -87,7 +87,7 @@ def test_no_queries(build):
 @pytest.mark.parametrize("columns", [64, 256])
 def test_memory_is_under_half_of_the_rows(columns):
     rows = np.random.default_rng(0).standard_normal((12_000_000 // columns, columns), np.float32)
-    Index(rows[:100]).search(rows[:100])  # Compiling takes memory too.
+    Index(rows[:20_000]).search(rows[:2000])  # Compiling takes memory too.
     tracemalloc.start()
     try:
         Index(rows, copy=False).search(rows[:2000])

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nearkin.errors import InputError
 from nearkin.kernels.matrix import READABLE
 from nearkin.kernels.threads import thread_limit
-from nearkin.metrics import METRICS, resolve_metric
+from nearkin.metrics import METRICS
 from nearkin.search.checks import from_card, is_on_card
 from nearkin.search.index import Index
 
@@ -47,12 +47,6 @@ class NeighborsBase(BaseEstimator):
         p = parameters.pop("p", self.p)
         if parameters:
             raise InputError(f"The metric {self.metric!r} takes no {next(iter(parameters))!r}.")
-        negative = resolve_metric(self.metric, p).can_be_negative
-        if negative and getattr(self, "weights", None) == "distance":
-            raise InputError(
-                f"Distances under {self.metric!r} can be negative, so weights='distance' has no "
-                "meaning. Use 'uniform' or a function."
-            )
         with self._threads():
             self._index = Index(rows, metric=self.metric, p=p, device=self.device)
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric

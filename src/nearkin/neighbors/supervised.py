@@ -5,6 +5,8 @@ from typing import Any
 from sklearn.base import MultiOutputMixin
 
 from nearkin import voting
+from nearkin.errors import InputError
+from nearkin.metrics import resolve_metric
 from nearkin.neighbors.queries import KNeighborsBase
 
 
@@ -31,4 +33,9 @@ class KNeighborsVoter(MultiOutputMixin, KNeighborsBase):
 
     def _ballots(self, X: Any) -> voting.Ballots:
         hits = self._nearest(X)
+        if self.weights == "distance" and resolve_metric(self.effective_metric_).can_be_negative:
+            raise InputError(
+                f"Distances under {self.effective_metric_!r} can be negative, so "
+                "weights='distance' has no meaning. Use 'uniform' or a function."
+            )
         return voting.weigh(voting.one_vote_each(hits), self.weights or "uniform", hits.ids.shape)

@@ -1,5 +1,6 @@
 """Turn what a caller passes into what a kernel can trust, or say what is wrong with it."""
 
+from collections.abc import Iterator, Set, ValuesView
 from typing import Any, NoReturn
 
 import numpy as np
@@ -42,7 +43,7 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
         array = np.asarray(values)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(f"The {name} are not a rectangular array of numbers: {error}") from error
     if array.dtype.kind not in "biuf":
         raise InputError(f"The {name} must be real numbers, not {array.dtype}.")
@@ -78,7 +79,7 @@ def check_size(rows: int, columns: int) -> None:
 def as_matrix(vectors: NDArray[Any], columns: int, name: str) -> NDArray[Any]:
     """Require a matrix of the index's width. A single vector is one row of it."""
     if vectors.ndim == 1:
-        vectors = vectors[None]
+        vectors = vectors[None] if len(vectors) else vectors.reshape(0, columns)
     if vectors.ndim != 2:
         raise InputError(
             f"The {name} must be a 2-D array, but their shape is {tuple(vectors.shape)}."
@@ -124,8 +125,8 @@ def as_k(k: int, rows: int) -> int:
 
 def as_id_list(values: Any, name: str) -> NDArray[np.int64]:
     """Give a fresh one-dimensional int64 array."""
-    values = from_card(values)
-    array = np.atleast_1d(list(values) if isinstance(values, set | frozenset) else values)
+    unlisted = isinstance(values, Set | ValuesView | Iterator)
+    array = np.atleast_1d(list(values) if unlisted else from_card(values))
     if array.size and array.dtype.kind not in "iu":
         cure = " For a mask, pass np.flatnonzero(mask)." if array.dtype.kind == "b" else ""
         raise InputError(f"{name} must hold whole-number ids, not {array.dtype}.{cure}")

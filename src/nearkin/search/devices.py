@@ -43,9 +43,17 @@ class Device:
         """Give an array in the processor's memory."""
         return array
 
+    def like(self, rows: Array, others: Array) -> Array:
+        """Put rows where others are, and in their type if that changes no value."""
+        if rows.dtype == others.dtype:
+            return rows
+        with np.errstate(all="ignore"):
+            cast = rows.astype(others.dtype)
+        return cast if np.array_equal(cast.astype(np.float64), rows) else rows
+
     def join(self, parts: list[Array]) -> Array:
         """Stack rows in a new array, whose type changes no value as float64 would read it."""
-        return self.keep(np.concatenate([self.on_host(part) for part in parts]), copy=False)
+        return self.keep(np.concatenate(parts), copy=False)
 
     def method(self, metric: Metric, rows: Array, ids: NDArray[np.int64]) -> Method:
         """Build a way of searching the rows."""

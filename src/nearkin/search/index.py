@@ -1,6 +1,7 @@
 """`Index`: the checked, public door to the search methods."""
 
 import itertools
+import os
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.errors import InputError
+from nearkin.errors import InputError, note
 from nearkin.metrics import resolve_metric
 from nearkin.search import checks
 from nearkin.search.devices import Array, open_device
@@ -51,11 +52,17 @@ class Index:
         self._store(rows, ids, copy)
 
     def _begin(self, metric: str, p: float, device: str) -> None:
-        self._metric_name, self._p, self._changing = metric, p, threading.Lock()
+        self._metric_name, self._p = metric, p
+        self._locks: dict[int, threading.Lock] = {}
         self._held = Segments(metric=resolve_metric(metric, p), device=open_device(device))
 
     def __len__(self) -> int:
         return self._held.size
+
+    def __contains__(self, id: object) -> bool:
+        if not isinstance(id, int | np.integer) or not 0 <= id < 2**63:
+            return False
+        return any(len(part.places(np.array([id], np.int64))) for part in self._held.parts)
 
     def __repr__(self) -> str:
         where = "" if self.device == "cpu" else f", on {self.device}"
@@ -69,8 +76,12 @@ class Index:
         return settings, held.rows(self._columns), held.ids(), held.next_id
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        settings, rows, ids, next_id = state
-        self._begin(*settings)
+        (metric, p, device), rows, ids, next_id = state
+        try:
+            self._begin(metric, p, device)
+        except InputError as lack:
+            self._begin(metric, p, "cpu")
+            note(f"The index will search on the processor, with the same answers. {lack}")
         self._held, self._columns = self._held._replace(next_id=next_id), rows.shape[1]
         self.add(rows, ids)
 
@@ -114,7 +125,7 @@ class Index:
     def remove(self, ids: ArrayLike) -> None:
         """Remove the rows with these ids. The others keep theirs. If any id is absent, none go."""
         distinct = np.unique(checks.as_id_list(ids, "ids"))
-        with self._changing:
+        with self._changing():
             self._held = self._held.without(distinct)
 
     def search(
@@ -157,11 +168,15 @@ class Index:
         held, queries = self._held, self._as_vectors(Q, "queries")
         return _search(held, queries, k, held.deal(checks.as_rules(rules, held.size, len(queries))))
 
+    def _changing(self) -> threading.Lock:
+        """Each process has its own lock, as a fork can copy one that is held."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
     def _as_vectors(self, values: ArrayLike, name: str) -> Array:
         return checks.as_matrix(self._held.device.as_numbers(values, name), self._columns, name)
 
     def _store(self, rows: Array, ids: ArrayLike | None, copy: bool) -> NDArray[np.int64]:
-        with self._changing:
+        with self._changing():
             held = self._held
             checks.check_size(held.size + len(rows), self._columns)
             numbered, rows = (

@@ -25,11 +25,25 @@ _GROWTH = 4  # a segment is more than this many times the size of the next
 _KEPT = np.iinfo(np.int32).max
 
 
-class _Finder:
-    """Finds where ids lie among distinct ones."""
+class _Register:
+    """What all states of a segment share, so that a removal copies nothing."""
 
     def __init__(self, ids: NDArray[np.int64]) -> None:
         self._ids = ids
+        self._latest = np.empty(0, np.intp), 0
+
+    @functools.cached_property
+    def removed_at(self) -> NDArray[np.int32]:
+        """For each row, how many had gone once it had."""
+        return np.full(len(self._ids), _KEPT, np.int32)
+
+    def strike(self, places: NDArray[np.intp], before: int) -> None:
+        """Record the removal of rows, after this many others."""
+        latest, reached = self._latest
+        if reached > before:  # That removal was interrupted, and never took effect.
+            self.removed_at[latest] = _KEPT
+        self._latest = places, before + len(places)
+        self.removed_at[places] = before + len(places)
 
     @functools.cached_property
     def _by_id(self) -> NDArray[np.intp] | None:
@@ -53,10 +67,8 @@ class Segment:
     rows: Array
     ids: NDArray[np.int64]
     method: Method
-    finder: _Finder
+    register: _Register
     removed: int = 0
-    # [row]: what `removed` became when it went. All times share this, so a removal copies nothing.
-    removed_at: NDArray[np.int32] | None = None
 
     def __len__(self) -> int:
         return len(self.ids) - self.removed
@@ -64,7 +76,7 @@ class Segment:
     @functools.cached_property
     def present(self) -> NDArray[np.bool_] | None:
         """Which rows remain, or None if all do."""
-        return None if self.removed_at is None else self.removed_at > self.removed
+        return self.register.removed_at > self.removed if self.removed else None
 
     def remaining(self, values: Array) -> Array:
         """Given something for each row, give it for those that remain."""
@@ -72,8 +84,8 @@ class Segment:
 
     def places(self, ids: NDArray[np.int64]) -> NDArray[np.intp]:
         """Give the places of the remaining rows that have any of these ids."""
-        found = self.finder.places(ids)
-        return found if self.removed_at is None else found[self.removed_at[found] > self.removed]
+        found = self.register.places(ids)
+        return found[self.register.removed_at[found] > self.removed] if self.removed else found
 
     def mask_of(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Mark the remaining rows that have any of these ids."""
@@ -82,14 +94,11 @@ class Segment:
         return mask
 
     def without(self, places: NDArray[np.intp]) -> "Segment":
-        """Give the segment's next state. This one stays as it is, but can have no other next."""
+        """Give the segment's next state, which voids any other made from this one."""
         if not len(places):
             return self
-        removed, stamps = self.removed + len(places), self.removed_at
-        if stamps is None:
-            stamps = np.full(len(self.ids), _KEPT, np.int32)
-        stamps[places] = removed
-        return dataclasses.replace(self, removed=removed, removed_at=stamps)
+        self.register.strike(places, self.removed)
+        return dataclasses.replace(self, removed=self.removed + len(places))
 
     def nearest(self, queries: Array, k: int, rules: Eligibility) -> Hits:
         """Search the remaining rows. The rules cover removed rows too."""
@@ -114,6 +123,8 @@ class Segments(NamedTuple):
         for part in self.parts:
             if len(taken := part.places(ids)):
                 raise InputError(f"The id {part.ids[taken[0]]} is in use. Remove its row first.")
+        if self.parts:  # One row from a list must not widen all those that it joins.
+            rows = self.device.like(rows, self.parts[0].rows)
         older, size = len(self.parts), len(ids)
         while older and len(self.parts[older - 1]) <= _GROWTH * size:
             older -= 1
@@ -168,7 +179,7 @@ class Segments(NamedTuple):
         return self.device.keep(rows, copy=False)
 
     def _built(self, rows: Array, ids: NDArray[np.int64]) -> Segment:
-        return Segment(rows, ids, self.device.method(self.metric, rows, ids), _Finder(ids))
+        return Segment(rows, ids, self.device.method(self.metric, rows, ids), _Register(ids))
 
     def _holding(self, parts: list[Segment]) -> "Segments":
         return self._replace(parts=tuple(parts), size=sum(map(len, parts)))

@@ -30,8 +30,10 @@ class Card:
     def working(self) -> Iterator[None]:
         """Make this the card that kernels run on. What is made is then ready for any stream."""
         with self._turn, torch.cuda.device(self.place):
-            yield
-            torch.cuda.current_stream().synchronize()
+            try:
+                yield
+            finally:
+                torch.cuda.current_stream().synchronize()
 
     @functools.cached_property
     def shared_bytes(self) -> int:
@@ -49,7 +51,7 @@ class Card:
         """Give a tensor on this card: the array itself, if it is one."""
         if isinstance(array, torch.Tensor):
             return array.to(self.place)
-        name = _STAND_INS.get(array.dtype.name, array.dtype.name)
+        name = sent_type(array).name
         if array.nbytes <= _DIRECT_BYTES:
             return torch.from_numpy(np.array(array, name, order="C")).to(self.place)
         target = torch.empty(array.shape, dtype=getattr(torch, name), device=self.place)
@@ -72,6 +74,11 @@ class Card:
         return torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
 
 
+def sent_type(array: NDArray[Any]) -> np.dtype[Any]:
+    """Give the type that an array's numbers have on a card."""
+    return np.dtype(_STAND_INS.get(array.dtype.name, array.dtype))
+
+
 def pieces(count: int, each_bytes: int, most_bytes: int) -> Iterator[slice]:
     """Cut some items into equal runs that each fit in this much memory, or are one item long."""
     runs = -(-count // max(most_bytes // each_bytes, 1))
@@ -91,7 +98,8 @@ def open_card(number: int | None) -> Card:
     """Give the card with this number, or PyTorch's current one, or say what is missing."""
     if torch.version.cuda is None:
         raise InputError(
-            f"The device 'cuda' needs PyTorch built for CUDA, which {torch.__version__} is not."
+            f"The device 'cuda' needs PyTorch built for CUDA, which {torch.__version__} is not. "
+            "Install a CUDA build of it, or use the device 'cpu'."
         )
     if not torch.cuda.is_available():
         raise InputError(

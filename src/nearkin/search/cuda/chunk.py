@@ -2,7 +2,8 @@
 
 A query's *limit* is first guessed from the screen. The rows within it are measured, and the k-th
 distance then shows what limit was needed. If the guess was no less, and every row within it was
-listed, no other row can be in the answer. Otherwise the query goes again with the needed limit.
+listed, no other row can be in the answer. Otherwise the query goes again with the needed limit or,
+if float16 left it too many rows to measure, through a screen in float64.
 """
 
 from typing import Any, NamedTuple
@@ -11,171 +12,137 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from nearkin.metrics.gauge import doubt_of
 from nearkin.search.cuda import codes, confirm, screen
-from nearkin.search.cuda.card import Card, pieces
+from nearkin.search.cuda.card import Card, pieces, sent_type
 from nearkin.search.cuda.crowds import Crowds
 from nearkin.search.cuda.metrics import CardMetric
-from nearkin.search.cuda.vectors import Vectors
+from nearkin.search.cuda.sieve import Rule, Sieve
 from nearkin.search.protocol import Eligibility, Hits, blank_hits
 
-# The screen works in float32, in units that make the longest row this long.
-_LONGEST_ROW, _LONGEST_QUERY = 2.0**40, 2.0**60
-_NO_LIMIT = float(np.finfo(np.float32).max)  # Infinity would let in ineligible rows.
-_SINGLE_UNDERFLOW, _DOUBLE_UNDERFLOW = 2.0**-56, 2.0**-900
-_SAMPLED_VALUES = 1 << 20
+_SAMPLED_VALUES = 1 << 20  # to find the centre from
 _MOST_QUERIES = 1 << 17  # in a batch, so that Ctrl-C is soon heard
-_ROOM_GROWTH = 8
+_SCREENED_FOR_ONE_MEASURED = 128  # rows, at about the same cost, when the screen is in float64
 
 
 def bytes_per_row(rows: Any) -> int:
-    """Bound what a chunk takes on the card for each of these rows."""
-    copied = 0 if isinstance(rows, torch.Tensor) else rows.shape[1] * max(rows.itemsize, 4)
-    return int(copied + 2 * codes.code_width(rows.shape[1]) + confirm.BYTES_PER_PLACE)
+    """Bound what a chunk takes on the card for each of these rows, while it is searched."""
+    columns = rows.shape[1]
+    copied = 0 if isinstance(rows, torch.Tensor) else columns * sent_type(rows).itemsize
+    coded = 2 * codes.coarse(columns).width + 8 * codes.fine(columns).width
+    return int(copied + coded + confirm.BYTES_PER_PLACE)
 
 
-class _Batch(NamedTuple):
-    """Queries on the card, with what turns a score into the screen's units."""
+class _Round(NamedTuple):
+    """An attempt on some of the queries."""
 
-    vectors: Vectors
-    asked: screen.Asked
-    lengths: torch.Tensor  # in the screen's units
-    halves: torch.Tensor
-    units: torch.Tensor | float
+    queries: NDArray[np.intp]
+    room: int  # in each one's list
+    limits: NDArray[np.floating] | None = None  # known to be enough; None if they must be guessed
+
+
+class _Search(NamedTuple):
+    """A call's queries and rules, and the hits that are filled in."""
+
+    queries: Any
+    rules: Eligibility
+    row_rules: tuple[Rule, Rule, Rule]
+    hits: Hits
 
 
 class Chunk:
-    """Rows, and their codes in a shuffled order that spreads neighbours over many groups."""
+    """Rows, and their codes in a shuffled order that spreads neighbours over many blocks."""
 
     def __init__(
         self, card: Card, metric: CardMetric, rows: Any, ids: NDArray[np.int64], workspace: int
     ) -> None:
         self._card, self._metric, self._workspace = card, metric, workspace
         self._rows, self._ids = metric.prepare(card.upload(rows)), card.upload(ids)
-        count, self._columns = rows.shape
-        self._tile = screen.tile_for(codes.code_width(self._columns), card.shared_bytes)
         self._crowds = Crowds(self._rows.data, self._ids, workspace)
-
-        seeded = torch.Generator(card.place).manual_seed(0)
+        (count, columns), seeded = rows.shape, torch.Generator(card.place).manual_seed(0)
         self._order = torch.randperm(count, generator=seeded, dtype=torch.int32, device=card.place)
-        self._centre = torch.zeros(self._columns, dtype=torch.float64, device=card.place)
+        self._centre = torch.zeros(columns, dtype=torch.float64, device=card.place)
         if metric.is_centred:  # The error grows with the lengths, which a centre shortens.
-            sample = self._order[: min(max(_SAMPLED_VALUES // self._columns, 3), 1023)]
+            sample = self._order[: min(max(_SAMPLED_VALUES // columns, 3), 1023)]
             self._centre = _robust_mean(codes.embedded(self._rows, sample))
-        coded = codes.encode(self._rows, self._centre, self._order)
-        halves = metric.halves(self._rows, coded.lengths)
-        self._unit = max(float(coded.lengths.max()), float(halves.max()) ** 0.5) / _LONGEST_ROW
-        lengths = (coded.lengths / self._unit).float()
-        self._long_row = float(lengths.topk(min(count, 16)).values[-1])
-        # Shrinking them covers each rounding that they meet.
-        self._halves = (halves / self._unit / self._unit * (1 - 2.0**-21)).float()
-        self._stored = screen.Stored(
-            coded.codes,
-            self._arranged(lengths, 0),
-            self._arranged(self._halves, torch.inf),
-            torch.nn.functional.pad(self._order, (0, -count % screen.PADDING)),
-        )
+        self._coarse = self._sieve(codes.coarse(columns))
 
     def nearest(self, queries: Any, k: int, rules: Eligibility) -> Hits:
         """Find the k nearest eligible rows for each query."""
-        count, stored = len(self._ids), self._under(rules, k)
-        group = screen.group_size(count, k, self._tile)
-        hits, needed = blank_hits(len(queries), k), np.empty(len(queries), np.float32)
-        waiting, room, guessing = np.arange(len(queries)), 2 * k + 44, True
-        while len(waiting):
-            room, settled = min(room, count), np.empty(len(waiting), np.bool_)
-            each = 5 * len(stored.halves) // group + confirm.BYTES_PER_PLACE * room
-            each += 10 * stored.codes.shape[1]
-            for part in pieces(len(waiting), each, min(self._workspace, each * _MOST_QUERIES)):
-                chosen = part if guessing else waiting[part]
-                batch = self._batch(queries[chosen], rules.of_queries(chosen))
-                least = screen.least_bounds(stored, batch.asked, self._tile, group)
-                limits = (
-                    self._guess(batch, least, k) if guessing else self._card.upload(needed[chosen])
-                )
-                lists, sizes = screen.list_rows(stored, batch.asked, least, limits, k, room)
-                ids, distances = confirm.best_of(
-                    self._metric.distance, batch.vectors, self._rows, self._ids, lists, sizes, k
-                )
-                enough = self._limit_for(batch, distances[:, -1])
-                certain = sizes <= room
-                if guessing:
-                    certain &= enough <= limits
-                else:
-                    enough = enough.minimum(limits)
-                (
-                    hits.ids[chosen],
-                    hits.distances[chosen],
-                    hits.counts[chosen],
-                    needed[chosen],
-                    settled[part],
-                ) = self._card.download(ids, distances, sizes.clamp(max=k), enough, certain)
-                del batch, least, lists, ids, distances  # The next batch needs their memory.
-            waiting, room, guessing = waiting[~settled], room * _ROOM_GROWTH, False
-        return hits
+        allowed, groups, keys = self._uploaded(rules.allowed, rules.groups, rules.keys)
+        if keys is None:
+            allowed = self._crowds.narrowed(allowed, groups, k)
+        search = _Search(queries, rules, (allowed, groups, keys), blank_hits(len(queries), k))
+        count, room = len(self._ids), min(2 * k + 44, len(self._ids))
+        most = max(count // _SCREENED_FOR_ONE_MEASURED, 8 * room)
+        left = self._settle(search, self._coarse, _Round(np.arange(len(queries)), room), most)
+        if len(left):  # These codes are large and quick to make, so they are not kept.
+            fine = self._sieve(codes.fine(len(self._centre)))
+            self._settle(search, fine, _Round(left, room), count)
+        return search.hits
 
-    def _arranged(self, values: torch.Tensor, filler: float) -> torch.Tensor:
-        """Put a value for each row in the screen's order."""
-        padding = 0, -len(values) % screen.PADDING
-        return torch.nn.functional.pad(values[self._order], padding, value=filler)
+    def _settle(self, search: _Search, sieve: Sieve, first: _Round, most: int) -> NDArray[np.intp]:
+        """Certify queries, and give back those that would have more than `most` rows to measure."""
+        stored, rounds, left = sieve.stored(*search.row_rules), [first], [first.queries[:0]]
+        while rounds:
+            round_ = rounds.pop()
+            certain, sizes, limits = self._attempt(search, sieve, stored, round_, most)
+            left.append(round_.queries[sizes > most])
+            again = np.flatnonzero(~certain & (sizes <= most))
+            # Queries with lists of like length go together.
+            rooms = 4 ** np.ceil(np.log2(np.maximum(sizes[again], first.room)) / 2)
+            for room in np.unique(rooms):
+                alike, enough = again[rooms == room], min(int(room), len(self._ids))
+                rounds.append(_Round(round_.queries[alike], enough, limits[alike]))
+        return np.sort(np.concatenate(left))
 
-    def _uploaded(self, rules: Eligibility, *names: str) -> list[torch.Tensor | None]:
-        given = (getattr(rules, name) for name in names)
-        return [self._card.upload(rule) if len(rule) else None for rule in given]
+    def _attempt(
+        self, search: _Search, sieve: Sieve, stored: screen.Stored, round_: _Round, most: int
+    ) -> tuple[NDArray[np.bool_], NDArray[np.int32], NDArray[np.float64]]:
+        """Write hits. Give whether each is certain, its list's size, and a limit that is enough."""
+        hits, count, room = search.hits, len(round_.queries), round_.room
+        k = hits.ids.shape[1]
+        outcome = np.empty(count, np.bool_), np.empty(count, np.int32), np.empty(count)
+        block = screen.block_size(len(self._ids), k, sieve.tile)
+        each = 2 * stored.halves.nbytes // block + 2 * stored.codes[0].nbytes
+        each += confirm.BYTES_PER_PLACE * room + 8 * len(self._centre)
+        is_everyone = count == len(search.queries)  # Then a slice saves copying them.
 
-    def _under(self, rules: Eligibility, k: int) -> screen.Stored:
-        """Give the rows with the rules' side of them."""
-        allowed, groups, keys = self._uploaded(rules, "allowed", "groups", "keys")
-        halves = self._halves if allowed is None else self._halves.where(allowed, torch.inf)
-        if keys is None and (needless := self._crowds.needless(k, allowed, groups)) is not None:
-            halves = halves.index_fill(0, needless, torch.inf)
-        stored = self._stored
-        return stored._replace(
-            halves=stored.halves if halves is self._halves else self._arranged(halves, torch.inf),
-            groups=None if groups is None else self._arranged(groups, 0),
-            keys=None if keys is None else self._arranged(keys, 0),
-        )
+        def attempt(part: slice) -> None:
+            chosen = part if is_everyone else round_.queries[part]
+            rules = search.rules.of_queries(chosen)
+            batch = sieve.batch(
+                self._card.upload(search.queries[chosen]),
+                *self._uploaded(rules.left_out, rules.starts, rules.stops),
+            )
+            least = screen.least_bounds(stored, batch.asked, sieve.tile, block)
+            if round_.limits is None:
+                limits = sieve.guess(batch, least, k)
+            else:
+                limits = self._card.upload(round_.limits[part]).to(least.dtype)
+            lists, sizes = screen.list_rows(stored, batch.asked, least, limits, k, room, most)
+            ids, distances = confirm.best_of(
+                self._metric.distance, batch.vectors, self._rows, self._ids, lists, sizes, k
+            )
+            needed = sieve.limits_for(batch, distances[:, -1])
+            if round_.limits is not None:
+                needed = needed.minimum(limits)
+            certain = (sizes <= room) & (needed <= limits)
+            found = self._card.download(ids, distances, certain, sizes, needed)
+            hits.ids[chosen], hits.distances[chosen] = found[:2]
+            hits.counts[chosen] = np.minimum(found[3], k)
+            for whole, piece in zip(outcome, found[2:], strict=True):
+                whole[part] = piece
 
-    def _batch(self, queries: Any, rules: Eligibility) -> _Batch:
-        vectors = self._metric.prepare(self._card.upload(queries))
-        coded = codes.encode(vectors, self._centre)
-        units = self._unit if self._metric.is_centred else coded.lengths
-        lengths = coded.lengths / units
-        capped = lengths.clamp(max=_LONGEST_QUERY).float()
-        asked = screen.Asked(
-            coded.codes,
-            capped / codes.CODE_LENGTH**2,
-            capped * codes.product_error(self._columns),
-            *self._uploaded(rules, "left_out", "starts", "stops"),
-        )
-        return _Batch(vectors, asked, lengths, self._metric.halves(vectors, coded.lengths), units)
+        for part in pieces(count, each, min(self._workspace, each * _MOST_QUERIES)):
+            attempt(part)
+        return outcome
 
-    def _guess(self, batch: _Batch, least: torch.Tensor, k: int) -> torch.Tensor:
-        """Give limits a little above the k-th lower bound. Only speed depends on them."""
-        folds = max(len(least) // (16 * k), 1)
-        folded = least[: len(least) // folds * folds].view(folds, -1, least.shape[1]).amin(0)
-        if len(folded) < k:
-            return torch.full_like(least[0], _NO_LIMIT)
-        kth = folded.T.contiguous().kthvalue(k).values.double()
-        half, longest = batch.halves / batch.units / self._unit, self._long_row
-        if self._metric.is_centred:  # No neighbour is longer than the query and its distance.
-            longest = (batch.lengths + (2 * (kth + half)).clamp(min=0).sqrt()).clamp(max=longest)
-        margin = 1.25 * batch.asked.errors * longest + 2.0**-19 * (kth.abs() + half)
-        return (
-            (kth + margin + 2 * _SINGLE_UNDERFLOW)
-            .nan_to_num(_NO_LIMIT)
-            .clamp(max=_NO_LIMIT)
-            .float()
-        )
+    def _sieve(self, precision: codes.Precision) -> Sieve:
+        shared = self._card.shared_bytes
+        return Sieve(precision, self._metric, self._rows, self._centre, self._order, shared)
 
-    def _limit_for(self, batch: _Batch, distances: torch.Tensor) -> torch.Tensor:
-        """Give limits that take in every row measured at no more than these distances."""
-        doubt = doubt_of(self._columns)
-        scores = self._metric.reach(distances, doubt) - batch.halves * (1 - doubt)
-        limits = (scores + _DOUBLE_UNDERFLOW) / batch.units / self._unit + _SINGLE_UNDERFLOW
-        # A query too long for float32 has bounds that mean nothing.
-        limits = limits.where(batch.lengths <= _LONGEST_QUERY, _NO_LIMIT)
-        return limits.clamp(max=_NO_LIMIT).float()
+    def _uploaded(self, *rules: NDArray[Any]) -> list[Rule]:
+        return [self._card.upload(rule) if len(rule) else None for rule in rules]
 
 
 def _robust_mean(sample: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Round vectors to float16 directions, and bound what that does to their products."""
+"""Code vectors as lengths and directions, and bound what that does to their products."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
+from nearkin.metrics.gauge import doubt_of
 from nearkin.search.cuda.vectors import Vectors, read, stored_reader, stretched
 
 CODE_LENGTH = 2.0**14  # so that few coordinates are subnormal, and none overflows
@@ -16,34 +17,39 @@ _CODE_LENGTH, _SHORTEST = tl.constexpr(CODE_LENGTH), tl.constexpr(SHORTEST)
 _ROWS, _COLUMNS = 8, 64  # of a tile
 
 
+class Precision(NamedTuple):
+    """How a screen holds its numbers, and what that can cost. docs/gpu.md derives the figures."""
+
+    codes: torch.dtype
+    scores: torch.dtype
+    width: int  # of a code, with its padding
+    is_split: bool  # whether a coordinate is coded as a high and a low part
+    product_error: float  # in a·b, as a share of |a||b|
+    rounding: float  # in |b|²/2, as a share of it
+    underflow: float  # in a score; this and the next are in the screen's units
+    longest_query: float  # whose scores cannot overflow
+
+
 class Coded(NamedTuple):
     """Embedded vectors, about a centre."""
 
-    codes: torch.Tensor  # [vector, code_width] float16
+    codes: torch.Tensor  # [vector, width]
     lengths: torch.Tensor  # [vector] float64
 
 
-def is_split(columns: int) -> bool:
-    """Tell whether a value is coded as a high and a low part.
-
-    Few columns put neighbours very near, so they need the digits, and they leave room for them.
-    """
-    return columns <= _MOST_SPLIT_COLUMNS
-
-
-def _terms(columns: int) -> int:
-    return columns * (3 if is_split(columns) else 1)
+def coarse(columns: int) -> Precision:
+    """Give the fast precision. Few columns put neighbours very near, but leave room to split."""
+    split = columns <= _MOST_SPLIT_COLUMNS
+    terms = 3 * columns if split else columns
+    error = 2.0 ** (-20 if split else -10) + math.sqrt(columns) * 2.0**-26 + (terms + 8) * 2.0**-22
+    width = triton.cdiv(terms, _COLUMNS) * _COLUMNS
+    return Precision(torch.half, torch.float, width, split, error, 2.0**-21, 2.0**-56, 2.0**60)
 
 
-def code_width(columns: int) -> int:
-    """Give the length of a code, with its padding."""
-    return -(-_terms(columns) // 64) * 64
-
-
-def product_error(columns: int) -> float:
-    """Bound the error in the screen's a·b, as a share of |a||b|. docs/gpu.md derives it."""
-    rounding = 2.0**-20 if is_split(columns) else 2.0**-10
-    return rounding + math.sqrt(columns) * 2.0**-26 + (_terms(columns) + 8) * 2.0**-22
+def fine(columns: int) -> Precision:
+    """Give the precision for rows that float16 cannot tell apart."""
+    width, doubt = triton.cdiv(columns, 16) * 16, doubt_of(columns)
+    return Precision(torch.double, torch.double, width, False, doubt, doubt, 2.0**-600, 2.0**400)
 
 
 def embedded(vectors: Vectors, chosen: torch.Tensor) -> torch.Tensor:
@@ -55,13 +61,15 @@ def embedded(vectors: Vectors, chosen: torch.Tensor) -> torch.Tensor:
     return values * boosts * boosts / squares.sqrt().clamp(min=SHORTEST)
 
 
-def encode(vectors: Vectors, centre: torch.Tensor, order: torch.Tensor | None = None) -> Coded:
+def encode(
+    precision: Precision, vectors: Vectors, centre: torch.Tensor, order: torch.Tensor | None = None
+) -> Coded:
     """Code queries or, given an order for them, rows. The lengths stay in their first order."""
     (count, columns), new = vectors.data.shape, centre.new_empty
-    coded = Coded(new((count, code_width(columns)), dtype=torch.float16), new(count))
+    coded = Coded(new((count, precision.width), dtype=precision.codes), new(count))
     _encode[(triton.cdiv(count, _ROWS),)](
-        vectors, centre, order, coded, count, columns, code_width(columns),
-        is_split(columns), _ROWS, _COLUMNS,
+        vectors, centre, order, coded, count, columns, precision.width, precision.is_split,
+        _ROWS, _COLUMNS,
     )  # fmt: skip
     return coded
 
@@ -104,8 +112,8 @@ def _encode(
     for start in range(0, code_width, COLUMNS):
         slots = start + tl.arange(0, COLUMNS)
         values = _offsets(reader, centre, slots // 3 if SPLIT else slots, width) * factors[:, None]
-        codes = values.to(tl.float32).to(tl.float16)
+        codes = values.to(coded.codes.dtype.element_ty)
         if SPLIT:  # A column's three slots meet as high x high, low x high and high x low.
-            lows = (values - codes.to(tl.float64)).to(tl.float32).to(tl.float16)
+            lows = (values - codes.to(tl.float64)).to(tl.float16)
             codes = tl.where(slots % 3 == (1 if order is None else 2), lows, codes)
-        tl.store(starts[:, None] + slots, codes)
+        tl.store(starts[:, None] + slots, codes, slots < code_width)

@@ -3,6 +3,7 @@
 import torch
 
 from nearkin.search.cuda.card import pieces
+from nearkin.search.cuda.sieve import Rule
 
 _LEAST_COPIES = 24  # Fewer fit in any query's list.
 
@@ -11,10 +12,10 @@ class Crowds:
     """The long runs of identical rows, each in order of id."""
 
     def __init__(self, rows: torch.Tensor, ids: torch.Tensor, workspace: int) -> None:
-        (count, columns), each = rows.shape, 32 * rows.shape[1]
+        (self._count, columns), each = rows.shape, 32 * rows.shape[1]
         probe = torch.arange(2, columns + 2, dtype=torch.float64, device=rows.device).sin()
         digests = torch.cat(
-            [(rows[part] * probe).sum(1) for part in pieces(count, each, workspace)]
+            [(rows[part] * probe).sum(1) for part in pieces(len(rows), each, workspace)]
         )
         by_id = ids.argsort()
         digests, order = digests[by_id].sort(stable=True)
@@ -28,17 +29,17 @@ class Crowds:
             self._follows[1:][part] = same & (ids[earlier[part]] < ids[later[part]])
         self._leaders = (~self._follows).nonzero()[:, 0][(~self._follows).cumsum(0) - 1]
 
-    def needless(
-        self, k: int, allowed: torch.Tensor | None, groups: torch.Tensor | None
-    ) -> torch.Tensor | None:
-        """Give rows that are in no answer, where each query may leave out one of the groups."""
+    def narrowed(self, allowed: Rule, groups: Rule, k: int) -> Rule:
+        """Give the allowed rows less the needless copies, where a query may leave out a group."""
         members = self._members
         if not len(members):
-            return None
+            return allowed
         if groups is not None:  # If copies are each in their own, a query loses at most one.
             if (self._follows[1:] & (groups[members[1:]] <= groups[members[:-1]])).any():
-                return None
+                return allowed
             k += 1
-        counted = torch.ones_like(members) if allowed is None else allowed[members].long()
+        if allowed is None:
+            allowed = members.new_ones(self._count, dtype=torch.bool)
+        counted = allowed[members].long()
         before = counted.cumsum(0) - counted
-        return members[before - before[self._leaders] >= k]
+        return allowed.index_fill(0, members[before - before[self._leaders] >= k], False)

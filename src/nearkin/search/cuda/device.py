@@ -62,11 +62,20 @@ class CardDevice(Device):
         array = array.cpu()
         return (array.float() if array.dtype in _FLOATS[:2] else array).numpy()
 
+    def like(self, rows: Array, others: Array) -> Array:
+        if not isinstance(others, torch.Tensor):
+            return super().like(self.on_host(rows), others)
+        rows = self._card.upload(rows)
+        if rows.dtype == others.dtype:
+            return rows
+        cast = rows.to(others.dtype)
+        return cast if cast.double().equal(rows.double()) else rows
+
     def join(self, parts: list[Array]) -> Array:
+        if not isinstance(parts[0], torch.Tensor):
+            return super().join(parts)
         alike = len({part.dtype for part in parts}) == 1  # PyTorch would promote int64 to float32.
-        if alike and isinstance(parts[0], torch.Tensor):
-            return torch.cat(parts)
-        return super().join(parts)
+        return torch.cat(parts if alike else [part.double() for part in parts])
 
     def method(self, metric: Metric, rows: Array, ids: NDArray[np.int64]) -> Method:
         return CardScan(self._card, metric, rows, ids)

@@ -1,8 +1,10 @@
 """The GPU as a search method: keep on the card the chunks that fit, and stream the others."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from nearkin.metrics import Metric
@@ -24,24 +26,37 @@ class CardScan:
 
     def __init__(self, card: Card, metric: Metric, rows: Any, ids: NDArray[np.int64]) -> None:
         self._card, self._metric, self._rows, self._ids = card, card_metric(metric), rows, ids
-        self._share = int(np.clip(card.spare_bytes() // _SHARE, *_CHUNK_BYTES))
-        each = bytes_per_row(rows)
-        self._spans = list(pieces(len(rows), each, min(self._share, each * _MOST_CHUNK_ROWS)))
         self._resident: list[Chunk] = []
         with card.working():
+            self._cut()
             while len(self._resident) < len(self._spans) and self._has_room():
                 self._chunk(len(self._resident))
 
     def nearest(self, queries: Any, k: int, rules: Eligibility) -> Hits:
         """Find the k nearest eligible rows for each query."""
+        with self._card.working():
+            if not self._resident and self._card.spare_bytes() > 2 * _SHARE * self._share:
+                self._cut()
+            with contextlib.suppress(torch.OutOfMemoryError):
+                return self._search(queries, k, rules)
+            self._cut()  # Others have taken the memory that was left spare.
+            return self._search(queries, k, rules)
+
+    def _search(self, queries: Any, k: int, rules: Eligibility) -> Hits:
         found = (
             self._chunk(number).nearest(
                 queries, min(k, span.stop - span.start), rules.of_rows(span)
             )
             for number, span in enumerate(self._spans)
         )
-        with self._card.working():
-            return next(found) if len(self._spans) == 1 else merged(found, len(queries), k)
+        return next(found) if len(self._spans) == 1 else merged(found, len(queries), k)
+
+    def _cut(self) -> None:
+        """Give up any chunks, and size them afresh by the memory that is then spare."""
+        self._resident.clear()
+        self._share = int(np.clip(self._card.spare_bytes() // _SHARE, *_CHUNK_BYTES))
+        each = bytes_per_row(self._rows)
+        self._spans = list(pieces(len(self._rows), each, min(self._share, each * _MOST_CHUNK_ROWS)))
 
     def _has_room(self) -> bool:
         return self._card.spare_bytes() >= (_LEFT_SPARE + 1) * self._share

@@ -1,7 +1,7 @@
 """The two passes over the codes. Both compute lower bounds on scores, and neither stores them.
 
-The first keeps only the least bound in each *group* of rows, for each query. The second returns to
-the few groups whose least is within a query's limit, and lists the rows that are.
+The first keeps only the least bound in each *block* of rows, for each query. The second returns to
+the few blocks whose least is within a query's limit, and lists the rows that are.
 """
 
 from typing import NamedTuple
@@ -12,11 +12,11 @@ import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 PADDING = 256  # Each array of `Stored` but the codes is a multiple of this long.
-_LEAST_GROUP = 16
-_GROUPS_FOR_EACH_HIT = 24  # so that two of a query's neighbours seldom share a group
+_LEAST_BLOCK = 16
+_BLOCKS_FOR_EACH_HIT = 24  # so that two of a query's neighbours seldom share a block
 _ENOUGH_PROGRAMS = 1024
 _SLICE = 2048  # queries whose least bounds are read at once
-_VISITORS = 32  # queries that return to a group together
+_VISITORS = 32  # queries that return to a block together
 
 
 class Stored(NamedTuple):
@@ -55,8 +55,11 @@ class Tile(NamedTuple):
     mode: int = 1
 
 
-def tile_for(width: int, shared_bytes: int) -> Tile:
-    """Choose a tile for codes of this width that fits in a card's shared memory."""
+def tile_for(codes: torch.Tensor, shared_bytes: int) -> Tile:
+    """Choose a tile for these codes that fits in a card's shared memory."""
+    width = codes.shape[1]
+    if codes.dtype == torch.double:
+        return Tile(64, 64, 16, 4, 3, 8)
     if width <= 128:
         return Tile(128, 128, width, 8, 2, 32)
     if shared_bytes < 200_000:
@@ -64,16 +67,16 @@ def tile_for(width: int, shared_bytes: int) -> Tile:
     return Tile(128, 256, 64, 8, 3, 4)
 
 
-def group_size(rows: int, k: int, tile: Tile) -> int:
-    """Choose the largest group that leaves enough of them."""
-    sizes = (size for size in (tile.rows, 64) if rows >= size * k * _GROUPS_FOR_EACH_HIT)
-    return next(sizes, _LEAST_GROUP)
+def block_size(rows: int, k: int, tile: Tile) -> int:
+    """Choose the largest block that leaves enough of them."""
+    sizes = (size for size in (tile.rows, 64) if rows >= size * k * _BLOCKS_FOR_EACH_HIT)
+    return next(sizes, _LEAST_BLOCK)
 
 
-def least_bounds(stored: Stored, asked: Asked, tile: Tile, group: int) -> torch.Tensor:
-    """Give the least bound for each [group, query]."""
+def least_bounds(stored: Stored, asked: Asked, tile: Tile, block: int) -> torch.Tensor:
+    """Give the least bound for each [block, query]."""
     (count, width), padded = asked.codes.shape, len(stored.halves)
-    least = stored.halves.new_empty((padded // group, count))
+    least = stored.halves.new_empty((padded // block, count))
     across, down = triton.cdiv(count, tile.queries), padded // tile.rows
     run = min(max(across * down // _ENOUGH_PROGRAMS, 1), tile.run)
     _screen[(across * triton.cdiv(down, run),)](
@@ -82,7 +85,7 @@ def least_bounds(stored: Stored, asked: Asked, tile: Tile, group: int) -> torch.
         TensorDescriptor.from_tensor(stored.lengths[None], [1, tile.rows]),
         TensorDescriptor.from_tensor(stored.halves[None], [1, tile.rows]),
         stored, asked, least, count, down, run, width,
-        tile.queries, tile.rows, tile.depth, width == tile.depth, group, tile.band, tile.stages if tile.mode != 1 else None,
+        tile.queries, tile.rows, tile.depth, width == tile.depth, block, tile.band, tile.stages if tile.mode != 1 else None,
         tile.flatten, tile.mode,
         num_warps=tile.warps, num_stages=tile.stages,
     )  # fmt: skip
@@ -90,18 +93,24 @@ def least_bounds(stored: Stored, asked: Asked, tile: Tile, group: int) -> torch.
 
 
 def list_rows(
-    stored: Stored, asked: Asked, least: torch.Tensor, limits: torch.Tensor, k: int, room: int
+    stored: Stored,
+    asked: Asked,
+    least: torch.Tensor,
+    limits: torch.Tensor,
+    k: int,
+    room: int,
+    most: int,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Give for each query the rows whose bounds are within its limit, and how many there are.
 
-    Those past `room` are counted but not listed. `least` is overwritten.
+    Those past `room` are not listed, and past `most` may not be counted. `least` is overwritten.
     """
-    (groups, count), (rows, width) = least.shape, stored.codes.shape
+    (blocks, count), (rows, width) = least.shape, stored.codes.shape
     lists, sizes = stored.numbers.new_empty((count, room)), stored.numbers.new_zeros(count)
-    span = _SLICE * max(2 * _VISITORS * groups // (k * _SLICE), 1)
-    _revisit[(groups * triton.cdiv(count, span),)](
-        stored, asked, least, limits, lists, sizes, count, rows, min(span, count), room, width,
-        len(stored.halves) // groups, _VISITORS, _SLICE,
+    span = _SLICE * max(2 * _VISITORS * blocks // (k * _SLICE), 1)
+    _revisit[(blocks * triton.cdiv(count, span),)](
+        stored, asked, least, limits, lists, sizes, count, rows, min(span, count), room, most, width,
+        len(stored.halves) // blocks, _VISITORS, _SLICE, 128 // stored.codes.itemsize,
         num_warps=4, num_stages=2,
     )  # fmt: skip
     return lists, sizes
@@ -109,11 +118,18 @@ def list_rows(
 
 @triton.jit
 def _bounds(
-    products: tl.tensor, lengths: tl.tensor, halves: tl.tensor, factors: tl.tensor, errors: tl.tensor, stored: tl.tuple, rows: tl.tensor, asked: tl.tuple, queries: tl.tensor
+    products: tl.tensor,
+    lengths: tl.tensor,
+    halves: tl.tensor,
+    factors: tl.tensor,
+    errors: tl.tensor,
+    stored: tl.tuple,
+    rows: tl.tensor,
+    asked: tl.tuple,
+    queries: tl.tensor,
 ) -> tl.tensor:
     """Turn products of codes into lower bounds on scores: infinite for an ineligible row."""
-    most = products * factors[:, None] + errors[:, None]
-    bounds = halves - most * lengths
+    bounds = halves - (products * factors[:, None] + errors[:, None]) * lengths
     if stored.groups is not None:
         groups, left_out = tl.load(stored.groups + rows), tl.load(asked.left_out + queries)
         bounds = tl.where(groups[None, :] != left_out[:, None], bounds, float("inf"))
@@ -141,7 +157,7 @@ def _screen(
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,
     NARROW: tl.constexpr,
-    GROUP: tl.constexpr,
+    BLOCK: tl.constexpr,
     BAND: tl.constexpr,
     STAGES: tl.constexpr,
     FLATTEN: tl.constexpr,
@@ -159,31 +175,38 @@ def _screen(
     for tile in tl.range(row_run * run, last, flatten=FLATTEN, num_stages=STAGES):
         rows = tile * ROWS + tl.arange(0, ROWS)
         if NARROW:
-            products = tl.dot(whole, row_codes.load([tile * ROWS, 0]).T)
+            products = tl.dot(
+                whole, row_codes.load([tile * ROWS, 0]).T, out_dtype=least.dtype.element_ty
+            )
         else:
-            products = tl.zeros((QUERIES, ROWS), tl.float32)
+            products = tl.zeros((QUERIES, ROWS), least.dtype.element_ty)
             for start in range(0, width, DEPTH):
                 part = query_codes.load([query_tile * QUERIES, start])
-                products = tl.dot(part, row_codes.load([tile * ROWS, start]).T, products)
+                products = tl.dot(
+                    part, row_codes.load([tile * ROWS, start]).T, products, out_dtype=products.dtype
+                )
         if MODE == 2:
             lengths, halves = all_lengths.load([0, tile * ROWS]), all_halves.load([0, tile * ROWS])
         else:
-            lengths, halves = tl.load(stored.lengths + rows)[None, :], tl.load(stored.halves + rows)[None, :]
+            lengths, halves = (
+                tl.load(stored.lengths + rows)[None, :],
+                tl.load(stored.halves + rows)[None, :],
+            )
         bounds = _bounds(products, lengths, halves, factors, errors, stored, rows, asked, queries)
-        if GROUP == ROWS:
+        if BLOCK == ROWS:
             tl.store(
                 least + tl.cast(tile, tl.int64) * count + slots, tl.min(bounds, 1), slots < count
             )
         else:
-            groups = tl.cast(tile, tl.int64) * (ROWS // GROUP) + tl.arange(0, ROWS // GROUP)
+            blocks = tl.cast(tile, tl.int64) * (ROWS // BLOCK) + tl.arange(0, ROWS // BLOCK)
             tl.store(
-                least + groups[None, :] * count + slots[:, None],
-                tl.min(tl.reshape(bounds, (QUERIES, ROWS // GROUP, GROUP)), 2),
+                least + blocks[None, :] * count + slots[:, None],
+                tl.min(tl.reshape(bounds, (QUERIES, ROWS // BLOCK, BLOCK)), 2),
                 slots[:, None] < count,
             )
 
 
-@triton.jit(do_not_specialize=["count", "stored_count", "span", "room"])
+@triton.jit(do_not_specialize=["count", "stored_count", "span", "room", "most"])
 def _revisit(
     stored: tl.tuple,
     asked: tl.tuple,
@@ -195,15 +218,17 @@ def _revisit(
     stored_count: tl.tensor,
     span: tl.tensor,
     room: tl.tensor,
+    most: tl.tensor,
     width: tl.tensor,
-    GROUP: tl.constexpr,
+    BLOCK: tl.constexpr,
     VISITORS: tl.constexpr,
     SLICE: tl.constexpr,
+    DEPTH: tl.constexpr,
 ) -> None:
-    """Take one group, and a span of the queries."""
+    """Take one block, and a span of the queries."""
     spans = tl.cdiv(count, span)
-    group, first = tl.program_id(0) // spans, tl.program_id(0) % spans * span
-    own, stop = least + group.to(tl.int64) * count, tl.minimum(first + span, count)
+    block, first = tl.program_id(0) // spans, tl.program_id(0) % spans * span
+    own, stop = least + block.to(tl.int64) * count, tl.minimum(first + span, count)
 
     # The visitors' numbers go over the bounds that have been read.
     visitors, visits = (own + first).to(tl.pointer_type(tl.int32)), 0
@@ -212,27 +237,36 @@ def _revisit(
         comes = tl.load(own + slots, slots < stop, 1.0) <= tl.load(
             limits + slots, slots < stop, 0.0
         )
+        comes &= tl.load(sizes + slots, comes, 0) <= most
         turns = visits + tl.cumsum(comes.to(tl.int32), 0)
         tl.debug_barrier()
         tl.store(visitors + turns - 1, slots, comes)
         visits += tl.sum(comes.to(tl.int32))
     tl.debug_barrier()
 
-    rows, depth = group * GROUP + tl.arange(0, GROUP), tl.arange(0, 64)
+    rows, depth = block * BLOCK + tl.arange(0, BLOCK), tl.arange(0, DEPTH)
     row_codes = stored.codes + tl.minimum(rows, stored_count - 1).to(tl.int64) * width
     for start in range(0, visits, VISITORS):
         turn = start + tl.arange(0, VISITORS)
         queries = tl.load(visitors + tl.minimum(turn, visits - 1))
         query_codes = asked.codes + queries.to(tl.int64) * width
-        products = tl.zeros((VISITORS, GROUP), tl.float32)
-        for column in range(0, width, 64):
+        products = tl.zeros((VISITORS, BLOCK), least.dtype.element_ty)
+        for column in range(0, width, DEPTH):
             part = tl.load(query_codes[:, None] + column + depth[None, :])
-            products = tl.dot(part, tl.load(row_codes[None, :] + column + depth[:, None]), products)
+            products = tl.dot(
+                part,
+                tl.load(row_codes[None, :] + column + depth[:, None]),
+                products,
+                out_dtype=products.dtype,
+            )
         factors, errors = tl.load(asked.factors + queries), tl.load(asked.errors + queries)
-        lengths, halves = tl.load(stored.lengths + rows)[None, :], tl.load(stored.halves + rows)[None, :]
+        lengths, halves = (
+            tl.load(stored.lengths + rows)[None, :],
+            tl.load(stored.halves + rows)[None, :],
+        )
         bounds = _bounds(products, lengths, halves, factors, errors, stored, rows, asked, queries)
         within = bounds <= tl.load(limits + queries, turn < visits, float("-inf"))[:, None]
-        _append(within, stored.numbers + group * GROUP, queries, lists, sizes, room)
+        _append(within, stored.numbers + block * BLOCK, queries, lists, sizes, room)
 
 
 @triton.jit
