@@ -15,7 +15,7 @@ _AVX2_ALONE = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 _REPORTED = {"numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu"}
-_REPORTED |= {"torch", "triton"}
+_REPORTED |= {"pykdtree", "torch", "triton"}
 
 
 def set_up_libraries(avx2_alone: bool) -> None:

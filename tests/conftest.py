@@ -36,8 +36,9 @@ def gpu():
         pytest.skip(str(lack))
 
 
-@pytest.fixture(scope="session", params=["cpu", "cuda"])
+@pytest.fixture(scope="session", params=["auto", "tree", "scan", "sweep", "cuda"])
 def build(request):
-    """Builds an `Index`. The tests that take this are the contract, which each device must meet."""
-    device = request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"
-    return functools.partial(nearkin.Index, device=device)
+    """Builds an `Index`. The tests that take this are the contract, which each method must meet."""
+    if request.param == "cuda":
+        return functools.partial(nearkin.Index, device=request.getfixturevalue("gpu"))
+    return functools.partial(nearkin.Index, method=request.param)

@@ -2,9 +2,10 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import haversine_distances
 
 
-def all_distances(queries, rows, metric="euclidean", **parameters):
+def all_distances(queries, rows, metric="euclidean", p=2, w=None):
     queries, rows = np.asarray(queries, np.float64), np.asarray(rows, np.float64)
     if metric == "cosine":
         left, right = _unit(queries), _unit(rows)
@@ -14,7 +15,38 @@ def all_distances(queries, rows, metric="euclidean", **parameters):
         return distances
     if metric == "inner_product":
         return -np.array([(rows * query).sum(axis=1) for query in queries])
-    return cdist(queries, rows, metric, **parameters)
+    weights = np.ones(rows.shape[1]) if w is None else w
+    if metric == "correlation":
+        centred = (each - each[:, :1] for each in (queries, rows))
+        return all_distances(*(each - each.mean(axis=1)[:, None] for each in centred), "cosine")
+    if metric in ("haversine", "great_circle"):
+        if metric == "haversine":
+            return haversine_distances(queries, rows)
+        return 6371.0088 * haversine_distances(np.radians(queries), np.radians(rows))
+    if metric in ("chi2", "nan_euclidean", "braycurtis"):
+        with np.errstate(invalid="ignore"):
+            return np.array([_by_formula(metric, query, rows, weights) for query in queries])
+    parameters = {} if w is None else {"w": w}
+    if metric == "minkowski":
+        parameters["p"] = p
+    if metric == "seuclidean":
+        parameters["V"] = rows.var(axis=0, ddof=1)
+    if metric == "mahalanobis":
+        parameters["VI"] = np.linalg.inv(np.cov(rows.T))
+    if metric in ("jaccard", "dice", "sokalsneath", "rogerstanimoto", "russellrao", "yule"):
+        return np.nan_to_num(cdist(queries != 0, rows != 0, metric, **parameters))
+    return cdist(queries, rows, {"manhattan": "cityblock"}.get(metric, metric), **parameters)
+
+
+def _by_formula(metric, query, rows, weights):
+    squares = (query - rows) ** 2
+    if metric == "chi2":
+        return np.nan_to_num(squares / (query + rows)) @ weights
+    if metric == "braycurtis":
+        return np.nan_to_num(abs(query - rows) @ weights / ((abs(query) + abs(rows)) @ weights))
+    return np.sqrt(
+        np.nan_to_num(squares) @ weights / (~np.isnan(squares) @ weights) * weights.sum()
+    )
 
 
 def assert_exact(hits, queries, rows, metric="euclidean", ids=None, eligible=None):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nearkin.model import Model, fit
     from nearkin.search.index import Index
     from nearkin.search.protocol import Hits
+    from nearkin.search.radius import Neighbours
     from nearkin.tables.reading import read
 
 __version__ = "0.1.0"
@@ -20,6 +21,7 @@ __all__ = [
     "InputError",
     "Model",
     "NearkinWarning",
+    "Neighbours",
     "Report",
     "fit",
     "read",
@@ -31,6 +33,7 @@ _HOMES = {
     "Hits": "search.protocol",
     "Index": "search.index",
     "Model": "model",
+    "Neighbours": "search.radius",
     "Report": "learning.report",
     "fit": "model",
     "read": "tables.reading",

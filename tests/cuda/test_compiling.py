@@ -58,10 +58,10 @@ def test_the_screen_fits_and_sums_as_its_bound_assumes(compile_for, capability, 
 
 @pytest.mark.parametrize("name", ["euclidean", "cosine", "inner_product"])
 def test_distances_are_rounded_at_every_step(compile_for, name):
-    from nearkin.metrics import resolve_metric
+    from nearkin.metrics import Choice
     from nearkin.search.cuda import confirm, metrics
 
-    kernels, metric = compile_for(90), metrics.card_metric(resolve_metric(name))
+    kernels, metric = compile_for(90), metrics.card_metric(Choice(name, {}).create(150))
     vectors, lists = (
         metric.prepare(torch.zeros((16, 150))),
         torch.zeros((16, 16), dtype=torch.int32),

@@ -100,7 +100,13 @@ def test_rounding_errors_that_all_point_one_way(card):
 
 
 @pytest.mark.parametrize(
-    "names", ["allowed", "groups left_out", "keys starts stops", " ".join(Eligibility._fields)]
+    "names",
+    [
+        "allowed",
+        "groups left_out",
+        "keys starts stops",
+        "allowed groups left_out keys starts stops",
+    ],
 )
 def test_rules_among_many_copies(card, names):
     random = np.random.default_rng(0)

@@ -21,7 +21,19 @@ LABELS, NUMBERS = RANDOM.choice(["x", "y", "z"], (400, 2)), RANDOM.standard_norm
 WEIGHTS = ["uniform", "distance", lambda d: np.exp(-d / d.mean(axis=1, keepdims=True))]
 
 
-@parametrize_with_checks([KNeighborsClassifier(), KNeighborsRegressor(), NearestNeighbors()])
+ESTIMATORS = [getattr(ours, name)() for name in ours.__all__ if name[0].isupper()]
+# A weight multiplies a vote. Repeating a row would also crowd others out of the k nearest. The
+# same two checks also ask about queries with no row in the radius, which is an error.
+NOT_REPEATS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "a weight is not a repeat"
+    for kind in ("dense", "sparse")
+}
+
+
+@parametrize_with_checks(
+    [*ESTIMATORS, ours.LocalOutlierFactor(novelty=True)],
+    expected_failed_checks=lambda each: NOT_REPEATS,
+)
 def test_conventions(estimator, check):
     check(estimator)
 

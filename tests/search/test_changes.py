@@ -151,8 +151,10 @@ def test_a_search_sees_a_change_whole_or_not_at_all(build):
 
 
 def test_small_changes_rebuild_few_rows(monkeypatch):
-    index, built, scan = Index(np.arange(50_000.0)[:, None]), [], devices.Scan
-    monkeypatch.setattr(devices, "Scan", lambda *given: built.append(len(given[1])) or scan(*given))
+    index, built, scan = Index(np.arange(50_000.0)[:, None]), [], devices.Planned
+    monkeypatch.setattr(
+        devices, "Planned", lambda *given: built.append(len(given[1])) or scan(*given)
+    )
     for number in range(500):
         index.add([number + 0.5])
         index.remove([number])

@@ -47,7 +47,7 @@ def test_rows_that_are_worth_rotating(build, offset):
     both[100:600] = both[100] + 1e-7 * both[600:1100]
     both[700] *= 1e8
     rows, queries = both[200:] + offset, both[:300] + offset
-    assert len(Index(rows)._held.parts[0].method._layout.grid.axes.panels)
+    assert len(Index(rows)._held.parts[0].method._method._layout.grid.axes.panels)
     check(build, rows, queries, 10)
 
 

@@ -29,6 +29,8 @@ _Emit: TypeAlias = Callable[..., ir.Value]  # (builder, *operands) -> result
 LINE_BYTES = 64
 DOUBLES = LINE_BYTES // 8
 SINGLES = LINE_BYTES // 4
+_I64 = ir.IntType(64)
+_TWO_TO_52 = 0x433 << 52  # A whole number added to this float64 appears in its low bits.
 
 
 def padded(count: int, multiple: int = DOUBLES) -> int:
@@ -159,6 +161,39 @@ def nearest_whole(_: Any, lanes: Any) -> Lowering:
 def root(_: Any, lanes: Any) -> Lowering:
     """Take the square root of each lane."""
     return _lanewise(functools.partial(_math, "sqrt"), lanes)
+
+
+def _as_bits(builder: ir.IRBuilder, value: ir.Value) -> tuple[ir.Value, Callable[[int], ir.Value]]:
+    """Give float64's bits, and a maker of constants of their type."""
+    count = getattr(value.type, "count", 0)
+    kind = ir.VectorType(_I64, count) if count else _I64
+    return builder.bitcast(value, kind), lambda number: kind([number] * count if count else number)
+
+
+@intrinsic
+def exponent_of(_: Any, lanes: Any) -> Lowering:
+    """Give the whole part of the base-2 logarithm of normal, positive float64 numbers."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        bits, constant = _as_bits(builder, value)
+        shifted = builder.or_(builder.lshr(bits, constant(52)), constant(_TWO_TO_52))
+        offset = builder.bitcast(constant(_TWO_TO_52 + 1023), value.type)
+        return builder.fsub(builder.bitcast(shifted, value.type), offset)
+
+    return _lanewise(emit, lanes)
+
+
+@intrinsic
+def power_of_two(_: Any, lanes: Any) -> Lowering:
+    """Give 2 to the power of whole float64 numbers from -1022 to 1023."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        constant = _as_bits(builder, value)[1]
+        offset = builder.bitcast(constant(_TWO_TO_52 + 1023), value.type)
+        bits = _as_bits(builder, builder.fadd(value, offset))[0]
+        return builder.bitcast(builder.shl(bits, constant(52)), value.type)
+
+    return _lanewise(emit, lanes)
 
 
 @intrinsic
@@ -302,6 +337,17 @@ def make_pack(count: int) -> Any:
 
 
 pack = make_pack(DOUBLES)
+
+
+@intrinsic
+def pack_lanes(_: Any, lanes: Any, bits: Any, target: Any, place: Any) -> Lowering:
+    """Like `pack`, from lanes of the target's type."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data = context.make_array(target)(context, builder, values[2]).data
+        emit_pack(builder, values[0], values[1], builder.gep(data, [values[3]]))
+
+    return types.none(lanes, types.intp, target, types.intp), lower
 
 
 @intrinsic

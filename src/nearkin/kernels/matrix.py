@@ -143,14 +143,14 @@ def prefetch_row(matrix: Matrix, row: int) -> None:
 
 
 @kernel
-def first_row_beyond(matrix: Matrix, limit: float) -> int:
-    """Find the first row with NaN or a value larger than `limit` in size; -1 if there is none."""
+def first_row_beyond(matrix: Matrix, limit: float, allows_nan: bool) -> int:
+    """Find the first row with a value that is not within `limit` in size; -1 if there is none."""
     values = np.empty(matrix.columns)
     for row in range(matrix.rows):
         read_row(matrix, row, values)
         within = True
         for column in range(matrix.columns):
-            within &= abs(values[column]) <= limit
+            within &= (abs(values[column]) <= limit) | (allows_nan & np.isnan(values[column]))
         if not within:
             return row
     return -1

@@ -25,7 +25,24 @@ from nearkin.kernels.lanes import (
 )
 
 _MOST_HALVINGS = 24
+_FEW = 32  # up to this many values, comparing all pairs beats halving
 _RUN = 128  # up to this length, comparing all pairs beats merging
+
+
+@inline
+def kth_smallest(values: NDArray[np.float64], count: int, k: int) -> float:
+    """Find it with no branch on the values, by comparing all pairs. A vector's room follows."""
+    store(values, count, filled(np.inf))
+    least, others = filled(np.inf), values[:count]
+    for start in range(0, count, 2 * DOUBLES):
+        first, second = load(values, start), load(values, min(start + DOUBLES, count))
+        first_ranks = second_ranks = filled(as_int(0))
+        for other in others:
+            first_ranks = where(other <= first, first_ranks + 1, first_ranks)
+            second_ranks = where(other <= second, second_ranks + 1, second_ranks)
+        least = minimum(least, where(first_ranks > k - 1, first, np.inf))
+        least = minimum(least, where(second_ranks > k - 1, second, np.inf))
+    return lowest(least)
 
 
 @inner
@@ -34,6 +51,8 @@ def bound_on_smallest(values: NDArray[np.float64], count: int, k: int) -> float:
 
     The values are finite and not negative, k <= count, and a vector's room follows them.
     """
+    if count <= _FEW:
+        return kth_smallest(values, count, k)
     store(values, count, filled(values[0]))
     least = most = load(values, 0)
     for start in range(DOUBLES, count, DOUBLES):

@@ -25,7 +25,7 @@ Task: TypeAlias = Callable[[int, StopFlag], object]
 _WORTH_A_THREAD = 250_000  # waking one costs about this much
 _BRIEF = 400_000_000  # Ctrl-C can wait this long for a kernel to return
 _LIMIT_VARIABLES = ("NEARKIN_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
-_NEVER_STOPPED: StopFlag = np.zeros(1, np.uint8)
+NEVER_STOPPED: StopFlag = np.zeros(1, np.uint8)
 
 _limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
 
@@ -158,7 +158,7 @@ def run_tasks(task: Task, count: int, threads: int, cycles: float) -> None:
     )
     if threads <= 1 and caller_works:
         for number in range(count):
-            task(number, _NEVER_STOPPED)
+            task(number, NEVER_STOPPED)
         return
     job = _Job(task, count)
     try:

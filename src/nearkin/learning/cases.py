@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nearkin import voting
 from nearkin.learning.examples import Examples
 from nearkin.learning.settings import Settings
-from nearkin.metrics import resolve_metric
+from nearkin.metrics import metric_named
 from nearkin.search.index import Index
 from nearkin.search.protocol import EVERY_ROW, Hits
 from nearkin.search.ties import nearest_with_ties
@@ -51,7 +51,7 @@ class Cases:
             self._class_sizes = np.bincount(examples.outcomes, minlength=examples.classes)
         else:
             self._outcomes = np.add.reduceat(examples.outcomes, firsts) / self._sizes
-        self._scaling = fit_scaling(examples.features, scale, resolve_metric(metric))
+        self._scaling = fit_scaling(examples.features, scale, metric_named(metric))
         self._index = Index(
             self._scaling.apply(examples.features[firsts]), metric=metric, copy=False, device=device
         )

@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from nearkin.errors import InputError, choices, note
-from nearkin.metrics import resolve_metric
+from nearkin.metrics import METRICS, metric_named
 from nearkin.tables.scaling import SCALERS
 from nearkin.voting import WEIGHTINGS, Weighting
 
@@ -62,11 +62,9 @@ def as_candidates(k: Any, weights: Any, scale: Any, metric: Any, rows: int) -> C
         if not isinstance(each, str) or each not in SCALERS:
             raise InputError(f"Unknown scale {each!r}. {choices(each, SCALERS)}")
     for each in candidates.metric:
-        if resolve_metric(each).can_be_negative:
-            raise InputError(
-                f"A table model cannot use the metric {each!r}, whose distances can be negative. "
-                "Use 'cosine'."
-            )
+        if not metric_named(each).suits_tables:
+            able = (name for name, kind in METRICS.items() if kind.suits_tables)
+            raise InputError(f"A table model cannot use the metric {each!r}. {choices(each, able)}")
     return candidates
 
 

@@ -1,29 +1,88 @@
-"""Each distance, written once. To add one, write a module like `euclidean` and name it here."""
+"""Each distance, written once. To add one, write its class and name it in `METRICS`."""
 
-from nearkin.errors import InputError
-from nearkin.metrics.cosine import Cosine
-from nearkin.metrics.euclidean import Euclidean
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from nearkin.errors import InputError, choices, listed
+from nearkin.metrics import cosine, euclidean, haversine, matching, minkowski, ratios
+from nearkin.metrics.function import Function
 from nearkin.metrics.inner_product import InnerProduct
+from nearkin.metrics.mahalanobis import Mahalanobis
 from nearkin.metrics.protocol import Metric
 
-__all__ = ["METRICS", "Metric", "resolve_metric"]
+__all__ = ["METRICS", "Choice", "Function", "Metric", "metric_named"]
 
-METRICS: dict[str, Metric] = {
-    "euclidean": Euclidean(),
-    "l2": Euclidean(),
-    "cosine": Cosine(),
-    "inner_product": InnerProduct(),
-    "ip": InnerProduct(),
-    "dot": InnerProduct(),
+_NAMES: dict[str, type[Metric]] = {
+    "euclidean l2": euclidean.Euclidean,
+    "manhattan cityblock l1": minkowski.Manhattan,
+    "chebyshev infinity": minkowski.Chebyshev,
+    "minkowski p": minkowski.Minkowski,
+    "cosine": cosine.Cosine,
+    "inner_product ip dot": InnerProduct,
+    "correlation": cosine.Correlation,
+    "sqeuclidean": euclidean.Squared,
+    "seuclidean": euclidean.Standardised,
+    "nan_euclidean": euclidean.WithGaps,
+    "mahalanobis": Mahalanobis,
+    "haversine": haversine.Haversine,
+    "great_circle": haversine.GreatCircle,
+    "chi2 chi_square chisquare": ratios.ChiSquare,
+    "canberra": ratios.Canberra,
+    "braycurtis": ratios.BrayCurtis,
+    "hamming": matching.Hamming,
+    "jaccard": matching.Jaccard,
+    "dice": matching.Dice,
+    "sokalsneath": matching.SokalSneath,
+    "rogerstanimoto sokalmichener": matching.RogersTanimoto,
+    "russellrao": matching.RussellRao,
+    "yule": matching.Yule,
 }
+METRICS = {name: kind for names, kind in _NAMES.items() for name in names.split()}
 
 
-def resolve_metric(name: str, p: float = 2) -> Metric:
-    """Find the metric that a user names. `p` matters only to "minkowski"."""
-    if name == "minkowski":
-        if p != 2:
-            raise InputError(f"The Minkowski metric is available for p=2 only, not p={p!r}.")
-        name = "euclidean"
+def metric_named(name: Any) -> type[Metric]:
+    """Find the kind of metric that a user names."""
+    if callable(name):
+        return Function
     if not isinstance(name, str) or name not in METRICS:
-        raise InputError(f"Unknown metric {name!r}. Choose from: {', '.join(METRICS)}.")
+        raise InputError(f"Unknown metric {name!r}. {choices(name, METRICS)}")
     return METRICS[name]
+
+
+class Choice(NamedTuple):
+    """A metric as a user asks for it. Unlike the metric, this can be pickled."""
+
+    name: str | Callable[..., float]
+    parameters: dict[str, Any]
+
+    @classmethod
+    def of(cls, name: Any, p: Any, weights: Any, others: dict[str, Any] | None) -> "Choice":
+        """Gather `Index`'s arguments."""
+        kind, parameters = metric_named(name), copy.deepcopy(dict(others or {}))
+        if weights is not None:
+            parameters["w"] = copy.deepcopy(weights)
+        if kind is minkowski.Minkowski:
+            parameters.setdefault("p", p)
+        elif p != 2:
+            raise InputError(
+                f"p={p!r} has a meaning only under the metric 'minkowski', not {name!r}."
+            )
+        return cls(name, parameters)
+
+    def completed(self, rows: Any) -> "Choice":
+        """Fix any parameter that is estimated from the rows."""
+        return self._replace(parameters=metric_named(self.name).estimate(rows, self.parameters))
+
+    def create(self, columns: int) -> Metric:
+        """Make the metric."""
+        if callable(self.name):
+            return Function.of(self.name, self.parameters)
+        create = metric_named(self.name).create
+        taken = list(inspect.signature(create).parameters)[1:]
+        if unknown := [name for name in self.parameters if name not in taken]:
+            unwanted = "column weights" if unknown[0] == "w" else repr(unknown[0])
+            cure = f" It takes {listed(taken)}." if taken else ""
+            raise InputError(f"The metric {self.name!r} takes no {unwanted}.{cure}")
+        return create(columns, **self.parameters)

@@ -31,6 +31,7 @@ class Gauge(NamedTuple):
     measure: int
     embed: int
     radius: int
+    added: int  # columns, by embedding
     width: int  # of an embedded vector
     doubt: float  # well above the relative error that rounding can leave in a radius
 
@@ -50,7 +51,9 @@ def doubt_of(columns: int) -> float:
 def gauge_of(metric: Metric, rows: NDArray[Any]) -> Gauge:
     """Fit a metric to the rows, and compile it or load it from the cache."""
     addresses, width = _addresses(typeof(metric)), rows.shape[1] + metric.added_columns
-    return Gauge(Parameters(*metric.fitted(rows)), *addresses, width, doubt_of(width))
+    return Gauge(
+        Parameters(*metric.fitted(rows)), *addresses, metric.added_columns, width, doubt_of(width)
+    )
 
 
 @inline

@@ -31,10 +31,15 @@ class InnerProduct(Metric):
 
     measures_from_origin = True
     can_be_negative = True
+    suits_tables = False
+    allows_sparse = True
+    is_alike_when_apart = True
     added_columns = 1
 
     def fitted(self, rows: NDArray[Any]) -> Self:
-        return self._replace(scale=max(_longest(matrix_of(rows)), _SHORTEST))
+        dense = isinstance(rows, np.ndarray)
+        longest = _longest(matrix_of(rows)) if dense else math.sqrt((rows * rows).sum(axis=1).max())
+        return self._replace(scale=max(longest, _SHORTEST))
 
     def distance(self, query: Vector, prepared: float, row: Row, scratch: Vector) -> float:
         return 0.0 - dot(query, row)  # Negating would give -0.

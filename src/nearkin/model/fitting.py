@@ -46,7 +46,7 @@ def fit(
         twins: Whether validation holds out rows with identical features "together" or "apart".
             "auto" holds them together unless the columns are so coarse that repeats are natural.
         k: How many neighbours vote. "auto" tries values from 1 to 100.
-        metric: "euclidean" or "cosine". "auto" is "euclidean".
+        metric: The name of a metric, such as "manhattan". "auto" is "euclidean".
         weights: "uniform", "distance", or a function that maps each of an array of distances
             to its weight. "auto" tries the first two.
         scale: "standard", "minmax", "robust" or "none". "auto" is "standard".

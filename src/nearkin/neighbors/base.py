@@ -5,19 +5,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.metrics import DistanceMetric
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearkin.errors import InputError
 from nearkin.kernels.matrix import READABLE
 from nearkin.kernels.threads import thread_limit
-from nearkin.metrics import METRICS
+from nearkin.neighbors.arguments import METRIC_NAMES, effective_metric, index_arguments
+from nearkin.neighbors.precomputed import Precomputed
 from nearkin.search.checks import from_card, is_on_card
 from nearkin.search.index import Index
 
+NO_TARGETS = "no_validation"  # as `validate_data` spells it
 
-class NeighborsBase(BaseEstimator):
+
+class NeighborsBase(MultiOutputMixin, BaseEstimator):
     """An estimator that keeps its rows in an `Index`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -26,51 +29,84 @@ class NeighborsBase(BaseEstimator):
         "weights": [StrOptions({"uniform", "distance"}), callable, None],
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
         "leaf_size": [Interval(Integral, 1, None, closed="left")],
-        "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": [StrOptions({*METRICS, "minkowski"})],
+        "p": [Interval(Real, 0, np.inf, closed="right"), None],
+        "metric": [StrOptions(METRIC_NAMES), callable, DistanceMetric],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
         "device": [object],  # `Index` names what is wrong with one.
+        "class_weight": [StrOptions({"balanced"}), dict, list, None],
+        "tie_break": [StrOptions({"label", "nearest"})],
+        "outlier_label": [Integral, str, "array-like", None],
+        "mode": [StrOptions({"distance", "connectivity"})],
+        "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
+        "novelty": ["boolean"],
     }
 
-    def _store(self, X: Any, y: Any = "no_validation") -> Any:
-        """Check the arguments and the data, and index the rows. Give the checked targets."""
+    def _take(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()`, each under its own name."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _checked(self, X: Any, y: Any = NO_TARGETS, afresh: bool = True) -> tuple[Any, Any]:
+        """Check the arguments, and rows and targets that are to be stored."""
         self._validate_params()
-        supervised = not (isinstance(y, str) and y == "no_validation")
-        options, y = {"multi_output": True} if supervised else {}, from_card(y)
+        X = X._index.rows if isinstance(X, NeighborsBase) else X
+        supervised = y is not NO_TARGETS
+        options = {"multi_output": True} if supervised else {}
         # scikit-learn cannot read rows on a card, so it checks a blank of their shape.
         seen = np.broadcast_to(0.0, X.shape) if is_on_card(X) else X
-        checked = validate_data(self, seen, y, ensure_all_finite=False, **options)
+        checked = validate_data(
+            self,
+            seen,
+            from_card(y),
+            afresh,
+            accept_sparse="csr",
+            ensure_all_finite=False,
+            **options,
+        )
         rows, targets = checked if supervised else (checked, None)
-        rows = rows if seen is X else X
-        parameters = dict(self.metric_params or {})
-        p = parameters.pop("p", self.p)
-        if parameters:
-            raise InputError(f"The metric {self.metric!r} takes no {next(iter(parameters))!r}.")
-        with self._threads():
-            self._index = Index(rows, metric=self.metric, p=p, device=self.device)
-        self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
-        self.effective_metric_params_ = parameters
-        self.n_samples_fit_ = len(rows)
-        return targets
+        return rows if seen is X else X, targets
 
-    def _as_queries(self, X: Any) -> Any:
-        """Check queries as scikit-learn does. None means the stored rows."""
+    def _store(self, rows: Any, afresh: bool = True) -> None:
+        """Index checked rows, in place of any others or after them."""
+        with self._threads():
+            if not afresh:
+                self._index.add(rows)
+            else:
+                metric, parameters = effective_metric(self)
+                self._index: Index | Precomputed = (
+                    Precomputed(rows)
+                    if metric == "precomputed"
+                    else Index(rows, **index_arguments(metric, parameters), device=self.device)
+                )
+                self.effective_metric_, self.effective_metric_params_ = metric, parameters
+        self.n_samples_fit_ = len(self._index)
+
+    def _as_queries(self, X: Any) -> tuple[Any, Any]:
+        """Check queries as scikit-learn does. None means the stored rows, each left out in turn."""
         if not hasattr(self, "_index"):
             check_is_fitted(self, "_index")
         if X is None:
-            return self._index.rows
+            return self._index.rows, np.arange(self.n_samples_fit_)
         if is_on_card(X):
             validate_data(self, np.broadcast_to(0.0, X.shape), reset=False, ensure_all_finite=False)
-            return X
+            return X, None
         # scikit-learn's checks cost more than a search, and the index repeats them for an array.
         plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in READABLE and len(X) > 0
         if plain and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
-            return X
-        return validate_data(self, X, reset=False, ensure_all_finite=False)
+            return X, None
+        return validate_data(
+            self, X, reset=False, accept_sparse="csr", ensure_all_finite=False
+        ), None
 
     def _threads(self) -> Any:
         return thread_limit(None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags

@@ -1,55 +1,208 @@
 """Classification by the neighbours' vote."""
 
-from typing import Any, Self
+import warnings
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import column_or_1d
 
 from nearkin import voting
-from nearkin.neighbors.supervised import KNeighborsVoter
+from nearkin.errors import InputError, listed
+from nearkin.neighbors.supervised import KNeighborsVoter, RadiusVoter, Voter
 
 
-class KNeighborsClassifier(ClassifierMixin, KNeighborsVoter):
-    """Classify by the k nearest rows. The arguments are those of scikit-learn's class."""
+class _Output(NamedTuple):
+    """One column of the targets."""
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Store a copy of the rows and their classes."""
-        y = self._store(X, y)
-        self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
-        y = y if self.outputs_2d_ else column_or_1d(y, warn=True)
+    classes: NDArray[Any]
+    labels: NDArray[np.int64]  # [row]: its place among the classes
+    sizes: NDArray[np.int64]  # [class]
+    weights: NDArray[np.float64] | None = None  # [class]
+
+    def cast(self, ballots: voting.Ballots) -> tuple[voting.Ballots, NDArray[np.int64]]:
+        """Give the ballots as they count for this output, and what each is for."""
+        labels = self.labels[ballots.voters]
+        if self.weights is None:
+            return ballots, labels
+        return ballots._replace(votes=ballots.votes * self.weights[labels]), labels
+
+    def favourite(self, votes: NDArray[np.float64]) -> Any:
+        """Give the class that would win if every row voted."""
+        totals = np.bincount(self.labels, votes, len(self.classes))
+        return self.classes[np.argmax(totals if self.weights is None else totals * self.weights)]
+
+
+def _output(y: Any, earlier: _Output | None, declared: Any) -> _Output:
+    known = [each for each in (declared, earlier and earlier.classes) if each is not None]
+    # `unique_labels` refuses a mixture of text and numbers, which NumPy would turn into text.
+    classes = unique_labels(np.unique(y), *known) if known else np.unique(y)
+    labels = np.searchsorted(classes, y)
+    if earlier:
+        labels = np.concatenate([np.searchsorted(classes, earlier.classes)[earlier.labels], labels])
+    return _Output(classes, labels, np.bincount(labels, minlength=len(classes)))
+
+
+def _class_weights(given: Any, output: _Output, votes: NDArray[np.float64]) -> Any:
+    if given is None:
+        return None
+    if given == "balanced":
+        totals = np.bincount(output.labels, votes, len(output.classes))
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    classes = output.classes.tolist()
+    if (unknown := [each for each in given if each not in classes]) and set(classes) - set(given):
+        raise InputError(
+            f"class_weight names {listed(unknown)}, but the classes are {listed(classes)}."
+        )
+    weights = np.array([given.get(each, 1) for each in classes], np.float64)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("Each class_weight must be a finite number, and not negative.")
+    return weights
+
+
+class _Classifier(ClassifierMixin, Voter):
+    _outputs: list[_Output]
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Store more rows. New classes may appear at any time, or be declared in `classes`."""
+        return self._learn(X, y, sample_weight, not hasattr(self, "_index"), classes=classes)
+
+    def _targets(
+        self, y: Any, votes: NDArray[np.float64], afresh: bool, classes: Any = None
+    ) -> dict[str, Any]:
+        is_2d = y.ndim == 2 and y.shape[1] > 1
+        y = y if is_2d else column_or_1d(y, warn=True)
         check_classification_targets(y)
-        self._outputs = [
-            np.unique(output, return_inverse=True, return_counts=True)
-            for output in y.reshape(len(y), -1).T
+        columns = y.reshape(len(y), -1).T
+        count, given = len(columns), self.class_weight
+        earlier: list[Any] = [None] * count if afresh else self._outputs
+        declared = classes if is_2d and classes is not None else [classes] * count
+        wanted = given if isinstance(given, list) else [given] * count
+        if not count == len(earlier) == len(declared) == len(wanted):
+            raise InputError(
+                f"y has {count} column(s). Earlier targets, classes and class_weight must match."
+            )
+        outputs = [
+            output._replace(weights=_class_weights(its, output, votes))
+            for output, its in zip(map(_output, columns, earlier, declared), wanted, strict=True)
         ]
-        self.classes_ = self._one_or_all([classes for classes, _, _ in self._outputs])
-        return self
+        found = [output.classes for output in outputs]
+        return {"_outputs": outputs, "outputs_2d_": is_2d, "classes_": found if is_2d else found[0]}
 
     def predict(self, X: Any) -> Any:
         """Give each query's class. With `X=None`, each stored row's, leaving it out."""
-        ballots = self._ballots(X)
-        predicted = [
-            classes[voting.winners(ballots, labels[ballots.voters], sizes, by_nearest=False)]
-            for classes, labels, sizes in self._outputs
-        ]
+        (ballots, answered), predicted = self._ballots(X), []
+        for number, output in enumerate(self._outputs):
+            winners = voting.winners(
+                *output.cast(ballots), output.sizes, self.tie_break == "nearest"
+            )
+            classes = output.classes[winners]
+            if answered is not None:
+                label = self._outlier_label(number, answered)
+                whole = np.full(len(answered), label, np.result_type(classes, np.asarray(label)))
+                whole[answered], classes = classes, whole
+            predicted.append(classes)
         return np.column_stack(predicted) if self.outputs_2d_ else predicted[0]
 
     def predict_proba(self, X: Any) -> Any:
         """Give each class's share of each query's vote, in the order of `classes_`."""
-        ballots = self._ballots(X)
-        return self._one_or_all(
-            [
-                voting.class_shares(ballots, labels[ballots.voters], len(classes))
-                for classes, labels, _ in self._outputs
-            ]
-        )
-
-    def _one_or_all(self, outputs: list[Any]) -> Any:
+        (ballots, answered), outputs = self._ballots(X), []
+        for number, output in enumerate(self._outputs):
+            shares = voting.class_shares(*output.cast(ballots), len(output.classes))
+            if answered is not None:
+                is_label = output.classes == self._outlier_label(number, answered)
+                whole = np.tile(is_label * 1.0, (len(answered), 1))
+                whole[answered], shares = shares, whole
+            outputs.append(shares)
         return outputs if self.outputs_2d_ else outputs[0]
+
+    def _outlier_label(self, output: int, answered: NDArray[np.bool_]) -> Any:
+        if self.outlier_label_ is None:
+            lonely = np.flatnonzero(~answered).tolist()
+            raise InputError(
+                f"No neighbors found for test samples {listed(lonely)}. "
+                "For them to have a class, use a larger radius or give an outlier_label."
+            )
+        label = self.outlier_label_[output]
+        if label not in self._outputs[output].classes:
+            message = f"Outlier label {label} is not in training classes, so all its shares are 0."
+            warnings.warn(message, stacklevel=3)
+        return label
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+class KNeighborsClassifier(_Classifier, KNeighborsVoter):
+    """Classify by the k nearest rows. The arguments are those of scikit-learn's class, and:
+
+    Args:
+        class_weight: What each class's votes are multiplied by: a dict, or "balanced".
+        tie_break: A tied vote goes to the smaller "label", or to the "nearest" neighbour's class.
+        device: As for `Index`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: voting.Weighting | None = "uniform",
+        class_weight: Any = None,
+        tie_break: str = "label",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._take(locals())
+
+
+class RadiusNeighborsClassifier(_Classifier, RadiusVoter):
+    """Classify by the rows within a radius. It adds the arguments of `KNeighborsClassifier`."""
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: voting.Weighting | None = "uniform",
+        outlier_label: Any = None,
+        class_weight: Any = None,
+        tie_break: str = "label",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._take(locals())
+
+    def _targets(
+        self, y: Any, votes: NDArray[np.float64], afresh: bool, classes: Any = None
+    ) -> dict[str, Any]:
+        learned = super()._targets(y, votes, afresh, classes)
+        outputs, given = learned["_outputs"], self.outlier_label
+        if given is None and self.class_weight is not None:
+            given = "most_frequent"  # Class weights state a prior, which needs no neighbours.
+        if given is None:
+            return {**learned, "outlier_label_": None}
+        if isinstance(given, str) and given == "most_frequent":
+            labels = [output.favourite(votes) for output in outputs]
+        else:
+            labels = list(given) if np.ndim(given) else [given] * len(outputs)
+        if len(labels) != len(outputs):
+            raise InputError(f"outlier_label has {len(labels)} labels for {len(outputs)} outputs.")
+        for label, output in zip(labels, outputs, strict=True):
+            if np.ndim(label):
+                raise TypeError(f"The outlier_label must be a single label, not {label!r}.")
+            if np.append(output.classes, label).dtype != output.classes.dtype:
+                raise TypeError(f"The dtype of outlier_label {label!r} is not that of the classes.")
+        return {**learned, "outlier_label_": labels}

@@ -1,41 +1,95 @@
-"""What the classifier and the regressor share: their arguments, and who votes."""
+"""What the classifiers and the regressors share: fitting, and who votes."""
 
-from typing import Any
+from typing import Any, Self
 
-from sklearn.base import MultiOutputMixin
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import _check_sample_weight
 
 from nearkin import voting
 from nearkin.errors import InputError
-from nearkin.metrics import resolve_metric
-from nearkin.neighbors.queries import KNeighborsBase
+from nearkin.metrics import METRICS
+from nearkin.neighbors.base import NeighborsBase
+from nearkin.neighbors.queries import KNeighborsBase, RadiusNeighborsBase, as_objects
+from nearkin.search.checks import from_card
+from nearkin.search.radius import Lists
 
 
-class KNeighborsVoter(MultiOutputMixin, KNeighborsBase):
-    """An estimator whose k nearest rows vote."""
+class Voter(NeighborsBase):
+    """An estimator whose stored rows vote."""
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: voting.Weighting | None = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: str = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self.n_neighbors, self.weights = n_neighbors, weights
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
-        self.device = device
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Store a copy of the rows and their targets.
 
-    def _ballots(self, X: Any) -> voting.Ballots:
-        hits = self._nearest(X)
-        if self.weights == "distance" and resolve_metric(self.effective_metric_).can_be_negative:
+        A row's `sample_weight` multiplies its vote. With a weight of 0, it takes no voter's place.
+        """
+        return self._learn(X, y, sample_weight, afresh=True)
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, afresh: bool, **more: Any) -> Self:
+        """All is checked before anything is kept."""
+        rows, y = self._checked(X, y, afresh)
+        votes = _check_sample_weight(
+            from_card(sample_weight), y, dtype=np.float64, ensure_non_negative=True
+        )
+        votes = votes.copy() if afresh else np.concatenate([self._votes, votes])
+        if not votes.any():
+            raise InputError("Sample weights must contain at least one non-zero number.")
+        learned = self._targets(y, votes, afresh, **more)
+        self._store(rows, afresh)
+        self._votes: NDArray[np.float64] = votes
+        self._voters = None if votes.all() else np.flatnonzero(votes)
+        self._is_even = bool((votes == 1).all())
+        self.__dict__.update(learned)
+        return self
+
+    def _targets(self, y: Any, votes: NDArray[np.float64], afresh: bool) -> dict[str, Any]:
+        """Give the attributes that hold these targets, after any that are stored."""
+        raise NotImplementedError
+
+    def _ballots(self, X: Any) -> tuple[voting.Ballots, NDArray[np.bool_] | None]:
+        """Give the ballots, and which queries they are for if some have no voter."""
+        raise NotImplementedError
+
+    def _weighed(
+        self, ballots: voting.Ballots, weighting: Any, shape: Any = (-1,)
+    ) -> voting.Ballots:
+        kind = METRICS.get(self.effective_metric_)
+        if weighting == "distance" and kind and kind.can_be_negative:
             raise InputError(
                 f"Distances under {self.effective_metric_!r} can be negative, so "
                 "weights='distance' has no meaning. Use 'uniform' or a function."
             )
-        return voting.weigh(voting.one_vote_each(hits), self.weights or "uniform", hits.ids.shape)
+        if not self._is_even:
+            ballots = ballots._replace(votes=self._votes[ballots.voters])
+        return voting.weigh(ballots, weighting or "uniform", shape)
+
+
+class KNeighborsVoter(KNeighborsBase, Voter):
+    """The k nearest rows vote."""
+
+    def _ballots(self, X: Any) -> tuple[voting.Ballots, None]:
+        hits = self._nearest(X, None, getattr(self, "_voters", None))
+        ballots = voting.one_vote_each(hits)
+        if len(ballots.votes) == hits.ids.size:
+            return self._weighed(ballots, self.weights, hits.ids.shape), None
+        if not hits.counts.all():
+            raise InputError(
+                f"Query {hits.counts.argmin()} has no distance to any row that can vote, as when "
+                "all its values are missing."
+            )
+        return self._weighed(ballots, self.weights, (-1, 1)), None
+
+
+class RadiusVoter(RadiusNeighborsBase, Voter):
+    """The rows within a radius vote."""
+
+    def _ballots(self, X: Any) -> tuple[voting.Ballots, NDArray[np.bool_] | None]:
+        ids, distances, counts = self._within(X, None, getattr(self, "_voters", None))
+        starts = np.concatenate([[0], np.cumsum(counts[counts > 0])])
+        ballots = voting.Ballots(starts, ids.values, distances.values, np.ones(starts[-1]))
+
+        def by_query(values: NDArray[np.float64]) -> Any:
+            return np.concatenate(list(self.weights(as_objects(Lists(values, ids.starts)))))
+
+        weighting = by_query if callable(self.weights) else self.weights
+        return self._weighed(ballots, weighting), None if counts.all() else counts > 0

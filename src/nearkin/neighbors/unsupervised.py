@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
-from nearkin.neighbors.queries import KNeighborsBase
+from nearkin.neighbors.queries import KNeighborsBase, RadiusNeighborsBase
 
 
-class NearestNeighbors(KNeighborsBase):
+class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
     """Find stored rows near to queries. The arguments are those of scikit-learn's class."""
 
     def __init__(
@@ -15,18 +15,21 @@ class NearestNeighbors(KNeighborsBase):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
         p: float = 2,
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self.n_neighbors, self.radius = n_neighbors, radius
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
-        self.device = device
+        self._take(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store a copy of the rows."""
-        self._store(X)
+        self._store(self._checked(X)[0])
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Store more rows, which are numbered after the others."""
+        afresh = not hasattr(self, "_index")
+        self._store(self._checked(X, afresh=afresh)[0], afresh)
         return self

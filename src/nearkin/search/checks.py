@@ -1,17 +1,17 @@
 """Turn what a caller passes into what a kernel can trust, or say what is wrong with it."""
 
 from collections.abc import Iterator, Set, ValuesView
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.errors import InputError
 from nearkin.kernels.matrix import READABLE, first_row_beyond, matrix_of
+from nearkin.metrics import Metric
 from nearkin.search.protocol import EVERY_ROW, Eligibility
 
 MOST_ROWS = 2**31 - 1
-MOST_COLUMNS = 1_000_000
 MOST_PADDED_K = 1_000_000  # k may pass the row count, but not by enough to be a slip
 _ON_CARD = 2, 13  # DLPack's numbers for CUDA memory, plain and managed
 
@@ -22,6 +22,11 @@ def is_on_card(values: Any) -> bool:
         return bool(values.__dlpack_device__()[0] in _ON_CARD)
     except (AttributeError, TypeError, ValueError):
         return False
+
+
+def is_sparse(values: Any) -> bool:
+    """Tell whether this is one of SciPy's sparse arrays, without importing SciPy."""
+    return hasattr(values, "tocsr")
 
 
 def from_card(values: Any) -> Any:
@@ -35,8 +40,8 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
         return values
     if is_on_card(values):
         raise InputError(f"The {name} are on a GPU. Use the device 'cuda', or copy them from it.")
-    if hasattr(values, "tocsr"):
-        raise InputError(f"The {name} are a sparse matrix. Pass a dense array: .toarray().")
+    if is_sparse(values):
+        values = cast(Any, values).toarray()  # They are to meet dense rows.
     if np.ma.is_masked(values):
         raise InputError(f"The {name} have masked values. Fill them, or drop their rows.")
     try:
@@ -56,7 +61,7 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
 
 def check_shape(rows: NDArray[Any]) -> None:
     """Require a matrix with at least one row and one column."""
-    if rows.ndim and not len(rows):
+    if rows.ndim and not rows.shape[0]:
         raise InputError("There are no rows to index.")
     if rows.ndim != 2:
         cure = " For one column, use X.reshape(-1, 1)." if rows.ndim == 1 else ""
@@ -67,11 +72,11 @@ def check_shape(rows: NDArray[Any]) -> None:
         raise InputError("The rows have no columns.")
 
 
-def check_size(rows: int, columns: int) -> None:
+def check_size(rows: int, columns: int, most_columns: int) -> None:
     """Refuse more than an index can hold."""
-    if rows > MOST_ROWS or columns > MOST_COLUMNS:
+    if rows > MOST_ROWS or columns > most_columns:
         raise InputError(
-            f"An index holds at most {MOST_ROWS:,} rows of {MOST_COLUMNS:,} columns, "
+            f"An index holds at most {MOST_ROWS:,} rows of {most_columns:,} columns, "
             f"not {rows:,} of {columns:,}."
         )
 
@@ -91,17 +96,25 @@ def as_matrix(vectors: NDArray[Any], columns: int, name: str) -> NDArray[Any]:
     return vectors
 
 
-def check_values(array: NDArray[Any], largest: float, name: str) -> None:
-    """Refuse NaN, infinity and values whose distances could overflow, naming the first."""
-    row = first_row_beyond(matrix_of(array), largest) if array.dtype.kind == "f" else -1
-    if row >= 0:
-        refuse_row(array[row], row, largest, name)
+def check_values(array: NDArray[Any], metric: Metric, name: str) -> None:
+    """Refuse values that have no distance under a metric, naming the first."""
+    if array.dtype.kind == "f":
+        row = first_row_beyond(matrix_of(array), metric.largest_value, metric.allows_missing)
+        if row >= 0:
+            refuse_row(array[row], row, metric, name)
+    metric.check(array, name)
 
 
-def refuse_row(values: NDArray[Any], row: int, largest: float, name: str) -> NoReturn:
-    """Name the first value of a row that is not a number of at most the largest size."""
-    column = int(np.argmin(np.abs(values, dtype=np.float64) <= largest))
-    value, place = values[column], f"row {row}, column {column} of the {name}"
+def refuse_row(values: NDArray[Any], row: int, metric: Metric, name: str) -> NoReturn:
+    """Name the first of a row's values that is missing or too large."""
+    within = np.abs(values, dtype=np.float64) <= metric.largest_value
+    column = int(np.argmin(within | (np.isnan(values) & metric.allows_missing)))
+    refuse_value(values[column], row, column, metric, name)
+
+
+def refuse_value(value: float, row: int, column: int, metric: Metric, name: str) -> NoReturn:
+    """Name a value that is missing or too large."""
+    place, largest = f"row {row}, column {column} of the {name}", metric.largest_value
     if np.isfinite(value):
         raise InputError(
             f"The value {value:g} at {place} is too large: distances overflow beyond "
@@ -121,6 +134,23 @@ def as_k(k: int, rows: int) -> int:
     if k > max(rows, MOST_PADDED_K):
         raise InputError(f"k is {k:,}, but the index has only {rows:,} rows.")
     return k
+
+
+def as_radii(radius: ArrayLike, queries: int, metric: Metric) -> NDArray[np.float64]:
+    """Give a radius for each query, from one for all or one for each."""
+    radii = as_numbers(from_card(radius), "radii").astype(np.float64)
+    if radii.shape not in ((), (queries,)):
+        raise InputError(f"Give one radius, or one for each of the {queries:,} queries.")
+    bad = np.isnan(radii) | ((radii < 0) & (not metric.can_be_negative))
+    if bad.any():
+        raise InputError(f"A radius must be zero or more, not {radii[bad].flat[0]:g}.")
+    return np.full(queries, radii)
+
+
+def check_only_method(wanted: str, subject: str) -> None:
+    """Refuse a choice of method where there is none to make."""
+    if wanted != "auto":
+        raise InputError(f"{subject} one method, so it cannot be {wanted!r}. Use 'auto'.")
 
 
 def as_id_list(values: Any, name: str) -> NDArray[np.int64]:

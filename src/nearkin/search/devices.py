@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from nearkin.errors import InputError
 from nearkin.metrics import Metric
 from nearkin.search import checks
-from nearkin.search.protocol import Method
-from nearkin.search.scan import Scan
+from nearkin.search.planner import Planned
+from nearkin.search.protocol import PlannedMethod
 
 Array: TypeAlias = Any  # NumPy's, or a tensor if it was given to us on a card
 
@@ -20,14 +20,15 @@ class Device:
     """The processor. A card extends it to arrays in the card's memory."""
 
     name = "cpu"
+    most_columns = 1_000_000
 
     def as_numbers(self, values: Any, name: str) -> Array:
         """Give an array that this device can read, without a copy if it already is one."""
         return checks.as_numbers(values, name)
 
-    def check_values(self, array: Array, largest: float, name: str) -> None:
-        """Refuse NaN, infinity and values whose distances could overflow."""
-        checks.check_values(array, largest, name)
+    def check_values(self, array: Array, metric: Metric, name: str) -> None:
+        """Refuse values that have no distance under a metric."""
+        checks.check_values(array, metric, name)
 
     def keep(self, rows: Array, copy: bool) -> Array:
         """Give the rows as the index will hold them."""
@@ -55,9 +56,16 @@ class Device:
         """Stack rows in a new array, whose type changes no value as float64 would read it."""
         return self.keep(np.concatenate(parts), copy=False)
 
-    def method(self, metric: Metric, rows: Array, ids: NDArray[np.int64]) -> Method:
-        """Build a way of searching the rows."""
-        return Scan(metric, rows, ids)
+    def shown(self, parts: list[Array], columns: int) -> Any:
+        """Stack rows for a user, who must not be able to change ours."""
+        rows = parts[0] if len(parts) == 1 else self.join(parts or [np.empty((0, columns))])
+        return self.keep(self.on_host(rows), copy=False)
+
+    def method(
+        self, metric: Metric, rows: Array, ids: NDArray[np.int64], wanted: str
+    ) -> PlannedMethod:
+        """Build the wanted way of searching the rows, or with "auto" the best."""
+        return Planned(metric, rows, ids, wanted)
 
 
 def open_device(name: Any) -> Device:

@@ -3,58 +3,69 @@
 import itertools
 import os
 import threading
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.errors import InputError, note
-from nearkin.metrics import resolve_metric
+from nearkin.metrics import Choice, Metric, metric_named
 from nearkin.search import checks
-from nearkin.search.devices import Array, open_device
-from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits
+from nearkin.search.devices import Array, Device, open_device
+from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits, Plan
+from nearkin.search.radius import Neighbours, within
 from nearkin.search.segments import Segments
 
+MetricName: TypeAlias = str | Callable[..., float]
 _NO_RULES = itertools.repeat(EVERY_ROW)
+_WORTH_BUILDING = 64  # queries under another metric
 
 
 class Index:
     """Exact nearest-neighbour search over rows of numbers.
 
     The neighbours are those of a float64 computation, whatever the input's type, the batch, the
-    number of threads or the device. Any number of threads may use an index at once, and a search
-    sees it as it was before a change or after.
+    number of threads, the method or the device. Any number of threads may use an index at once,
+    and a search sees it as it was before a change or after.
 
     Args:
-        X: The rows, (n, columns): floats or integers, in any memory order.
+        X: The rows, (n, columns): floats or integers, in any memory order, or sparse.
         ids: A distinct non-negative integer for each row. By default, row numbers.
-        metric: "euclidean", "cosine" or "inner_product".
-        p: The power, if `metric` is "minkowski". It must be 2.
+        metric: A name from docs/metrics.md, or a function of two vectors.
+        p: The power, if `metric` is "minkowski".
+        weights: A weight for each column.
+        metric_params: The metric's other parameters, such as V or VI.
+        method: "tree", "scan" or "sweep", to overrule the planner. The answers are the same.
         copy: If False, borrow `X`, which must then stay unchanged (and, if mapped, open).
         device: "cpu", or "cuda" for an NVIDIA GPU, which also takes arrays that are on it.
     """
 
     def __init__(
         self,
-        X: ArrayLike,
+        X: Any,
         ids: ArrayLike | None = None,
-        metric: str = "euclidean",
+        metric: MetricName = "euclidean",
         p: float = 2,
         *,
+        weights: ArrayLike | None = None,
+        metric_params: dict[str, Any] | None = None,
+        method: str = "auto",
         copy: bool = True,
         device: str = "cpu",
     ) -> None:
-        self._begin(metric, p, device)
-        rows = self._held.device.as_numbers(X, "rows")
+        choice, holder = Choice.of(metric, p, weights, metric_params), _device_for(X, device)
+        rows = holder.as_numbers(X, "rows")
         checks.check_shape(rows)
-        self._columns = int(rows.shape[1])
+        checks.check_size(rows.shape[0], rows.shape[1], holder.most_columns)
+        self._begin(_completed(choice, holder, rows), holder, method, rows)
         self._store(rows, ids, copy)
 
-    def _begin(self, metric: str, p: float, device: str) -> None:
-        self._metric_name, self._p = metric, p
+    def _begin(self, choice: Choice, device: Device, method: str, rows: Array) -> None:
+        self._choice, self._columns = choice, int(rows.shape[1])
+        self._held = Segments(device, _created(choice, rows), method)
         self._locks: dict[int, threading.Lock] = {}
-        self._held = Segments(metric=resolve_metric(metric, p), device=open_device(device))
+        self._other: tuple[Any, ...] = ()  # see `_under`
 
     def __len__(self) -> int:
         return self._held.size
@@ -72,17 +83,19 @@ class Index:
 
     def __getstate__(self) -> tuple[Any, ...]:
         # A method's layout suits this machine and holds addresses, so it is built anew.
-        held, settings = self._held, (self._metric_name, self._p, self.device)
-        return settings, held.rows(self._columns), held.ids(), held.next_id
+        held = self._held
+        settings = self._choice, held.device.name, held.wanted
+        return *settings, held.rows(self._columns), held.ids(), held.next_id
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        (metric, p, device), rows, ids, next_id = state
+        choice, name, method, rows, ids, next_id = state
         try:
-            self._begin(metric, p, device)
+            device = _device_for(rows, name)
         except InputError as lack:
-            self._begin(metric, p, "cpu")
+            device = Device()
             note(f"The index will search on the processor, with the same answers. {lack}")
-        self._held, self._columns = self._held._replace(next_id=next_id), rows.shape[1]
+        self._begin(choice, device, method, rows)
+        self._held = self._held._replace(next_id=next_id)
         self.add(rows, ids)
 
     @property
@@ -91,9 +104,15 @@ class Index:
         return self._columns
 
     @property
-    def metric(self) -> str:
-        """The name of the metric."""
-        return self._metric_name
+    def metric(self) -> MetricName:
+        """The metric, as it was given."""
+        return self._choice.name
+
+    @property
+    def plan(self) -> Plan:
+        """The method that searches the rows, or the oldest of them, and the reason for it."""
+        parts = self._held.parts
+        return parts[0].method.plan if parts else Plan("sweep", "There are no rows.")
 
     @property
     def device(self) -> str:
@@ -118,7 +137,7 @@ class Index:
             ids: Their ids, none of them in use. By default, they follow the highest ever held.
         """
         rows = self._as_vectors(X, "rows")
-        if not len(rows):
+        if not rows.shape[0]:
             return checks.as_ids(ids, 0, 0)
         return self._store(rows, ids, copy=True).copy()
 
@@ -126,7 +145,7 @@ class Index:
         """Remove the rows with these ids. The others keep theirs. If any id is absent, none go."""
         distinct = np.unique(checks.as_id_list(ids, "ids"))
         with self._changing():
-            self._held = self._held.without(distinct)
+            self._held, self._other = self._held.without(distinct), ()
 
     def search(
         self,
@@ -134,6 +153,8 @@ class Index:
         k: int = 10,
         allow: ArrayLike | None = None,
         exclude: ArrayLike | None = None,
+        metric: MetricName | None = None,
+        p: float = 2,
     ) -> Hits:
         """Find each query's k nearest rows.
 
@@ -142,31 +163,45 @@ class Index:
             k: How many neighbours. With fewer eligible rows, `Hits.counts` says how many.
             allow: The ids that may be returned. By default, all.
             exclude: For each query, one id that it may not be given; -1 for none.
+            metric: Another metric for this call, with none of the index's weights or parameters.
+            p: Its power, if it is "minkowski".
         """
-        held, queries = self._held, self._as_vectors(Q, "queries")
+        queries = self._as_vectors(Q, "queries")
+        held = self._held if metric is None and p == 2 else self._under(metric, p, queries)
         if allow is None and exclude is None:
             return _search(held, queries, k, _NO_RULES)
-        rules = [EVERY_ROW] * len(held.parts)
-        if allow is not None:
-            allowed = checks.as_id_list(allow, "allow")
-            rules = [Eligibility(allowed=part.mask_of(allowed)) for part in held.parts]
-        if exclude is not None:
-            left_out = checks.as_id_list(exclude, "exclude")
-            if len(left_out) != len(queries):
-                raise InputError(
-                    f"exclude must hold one id for each query, "
-                    f"but there are {len(left_out):,} for {len(queries):,} queries."
-                )
-            rules = [
-                its._replace(groups=part.ids, left_out=left_out)
-                for part, its in zip(held.parts, rules, strict=True)
-            ]
-        return _search(held, queries, k, rules)
+        return _search(held, queries, k, _rules(held, queries.shape[0], allow, exclude))
+
+    def within(
+        self,
+        Q: ArrayLike,
+        radius: ArrayLike,
+        allow: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
+        metric: MetricName | None = None,
+        p: float = 2,
+    ) -> Neighbours:
+        """Find every row at `radius` or less from each query. The rest is as in `search`.
+
+        The radius is one distance for all queries, or one for each.
+        """
+        queries = self._as_vectors(Q, "queries")
+        held = self._held if metric is None and p == 2 else self._under(metric, p, queries)
+        radii = checks.as_radii(radius, queries.shape[0], held.metric)
+        rules = [its._replace(radii=radii) for its in _rules(held, len(radii), allow, exclude)]
+        queries = _checked(held, queries)
+
+        def search(chosen: NDArray[np.intp], k: int) -> Hits:
+            return held.nearest(queries[chosen], k, (its.of_queries(chosen) for its in rules))
+
+        return within(search, radii, held.size)
 
     def search_eligible(self, Q: ArrayLike, k: int, rules: Eligibility) -> Hits:
         """Like `search`, under any rules for `rows`. For nearkin's own upper layers."""
         held, queries = self._held, self._as_vectors(Q, "queries")
-        return _search(held, queries, k, held.deal(checks.as_rules(rules, held.size, len(queries))))
+        return _search(
+            held, queries, k, held.deal(checks.as_rules(rules, held.size, queries.shape[0]))
+        )
 
     def _changing(self) -> threading.Lock:
         """Each process has its own lock, as a fork can copy one that is held."""
@@ -177,22 +212,94 @@ class Index:
 
     def _store(self, rows: Array, ids: ArrayLike | None, copy: bool) -> NDArray[np.int64]:
         with self._changing():
-            held = self._held
-            checks.check_size(held.size + len(rows), self._columns)
-            numbered, rows = (
-                checks.as_ids(ids, len(rows), held.next_id),
-                held.device.keep(rows, copy),
-            )
-            held.device.check_values(rows, held.metric.largest_value, "rows")
-            self._held = held.added(rows, numbered)
+            held, count = self._held, rows.shape[0]
+            checks.check_size(held.size + count, self._columns, held.device.most_columns)
+            numbered, rows = checks.as_ids(ids, count, held.next_id), held.device.keep(rows, copy)
+            held.device.check_values(rows, held.metric, "rows")
+            self._held, self._other = held.added(rows, numbered), ()
         return numbered
+
+    def _under(self, metric: MetricName | None, p: float, queries: Array) -> Segments:
+        """Give the rows under another metric. The last such is kept, until the rows change."""
+        if metric is None:
+            raise InputError(f"p={p!r} needs metric='minkowski' in the same call.")
+        held, kept, choice = self._held, self._other, Choice.of(metric, p, None, None)
+        is_few = queries.shape[0] < _WORTH_BUILDING and type(held.device) is Device
+        if kept and kept[0] is held and kept[1] == choice and (is_few or not kept[2]):
+            return kept[3]
+        rows = held.rows(self._columns) if _is_estimated(choice) else queries
+        created = _created(_completed(choice, held.device, rows), rows)
+        other = held.under(created, "sweep" if is_few else "auto")
+        self._other = held, choice, is_few, other
+        return other
+
+
+def _device_for(rows: Any, name: str) -> Device:
+    device = open_device(name)
+    if not checks.is_sparse(rows):
+        return device
+    if device.name != "cpu":
+        raise InputError("Sparse rows are searched on the device 'cpu' only.")
+    from nearkin.search.sparse.device import SparseDevice  # SciPy is slow to import.
+
+    return SparseDevice()
+
+
+def _is_estimated(choice: Choice) -> bool:
+    return metric_named(choice.name).is_estimated
+
+
+def _completed(choice: Choice, device: Device, rows: Array) -> Choice:
+    if not _is_estimated(choice) or checks.is_sparse(rows):
+        return choice
+    if not rows.shape[0]:
+        raise InputError(f"The metric {choice.name!r} needs rows to estimate its parameters from.")
+    device.check_values(rows, Metric(), "rows")
+    return choice.completed(device.on_host(rows))
+
+
+def _created(choice: Choice, rows: Array) -> Metric:
+    is_sparse = checks.is_sparse(rows)
+    if not is_sparse or metric_named(choice.name).allows_sparse:
+        metric = choice.create(rows.shape[1])
+        if not is_sparse or metric.allows_sparse:
+            return metric
+    raise InputError(f"The metric {choice.name!r} needs dense rows, such as X.toarray().")
+
+
+def _rules(
+    held: Segments, queries: int, allow: ArrayLike | None, exclude: ArrayLike | None
+) -> list[Eligibility]:
+    """Give each segment's."""
+    rules = [EVERY_ROW] * len(held.parts)
+    if allow is not None:
+        allowed = checks.as_id_list(allow, "allow")
+        rules = [Eligibility(allowed=part.mask_of(allowed)) for part in held.parts]
+    if exclude is None:
+        return rules
+    left_out = checks.as_id_list(exclude, "exclude")
+    if len(left_out) != queries:
+        raise InputError(
+            f"exclude must hold one id for each query, "
+            f"but there are {len(left_out):,} for {queries:,} queries."
+        )
+    return [
+        its._replace(groups=part.ids, left_out=left_out)
+        for part, its in zip(held.parts, rules, strict=True)
+    ]
+
+
+def _checked(held: Segments, queries: Array) -> Array:
+    queries = held.device.fetch(queries)
+    held.device.check_values(queries, held.metric, "queries")
+    return queries
 
 
 def _search(held: Segments, queries: Array, k: int, rules: Iterable[Eligibility]) -> Hits:
-    k, queries = checks.as_k(k, held.size), held.device.fetch(queries)
-    held.device.check_values(queries, held.metric.largest_value, "queries")
-    hits = held.nearest(queries, min(k, held.size), rules)
-    if rules is not _NO_RULES and (hits.counts < hits.ids.shape[1]).any():
+    k = checks.as_k(k, held.size)
+    hits = held.nearest(_checked(held, queries), min(k, held.size), rules)
+    may_be_short = rules is not _NO_RULES or held.metric.allows_missing
+    if may_be_short and (hits.counts < hits.ids.shape[1]).any():
         unfilled = np.arange(hits.ids.shape[1]) >= hits.counts[:, None]
         hits.ids[unfilled], hits.distances[unfilled] = -1, np.inf
     if k <= held.size:

@@ -49,10 +49,12 @@ class Eligibility(NamedTuple):
     keys: NDArray[np.int64] = _NO_NUMBERS  # [row]
     starts: NDArray[np.int64] = _NO_NUMBERS  # [query]: it may be given start <= key < stop
     stops: NDArray[np.int64] = _NO_NUMBERS  # [query]
+    # [query]: no row farther than this is wanted. It only saves work, so a method may ignore it.
+    radii: NDArray[np.float64] = np.empty(0)
 
     def of_queries(self, chosen: slice | NDArray[np.intp]) -> "Eligibility":
         """Give the rules for some of the queries."""
-        return self._taken(chosen, "left_out", "starts", "stops")
+        return self._taken(chosen, "left_out", "starts", "stops", "radii")
 
     def of_rows(self, chosen: slice | NDArray[np.intp]) -> "Eligibility":
         """Give the rules for some of the rows."""
@@ -82,8 +84,21 @@ def is_eligible(rules: Eligibility, query: int, row: int) -> bool:
     return not len(rules.starts) or rules.starts[query] <= rules.keys[row] < rules.stops[query]
 
 
+class Plan(NamedTuple):
+    """Which method searches, and why."""
+
+    method: str
+    reason: str
+
+
 class Method(Protocol):
     """A way of searching. Every exact method gives the same answers, bit for bit."""
 
     def nearest(self, queries: NDArray[Any], k: int, rules: Eligibility) -> Hits:
-        """Find the k nearest eligible rows for each query, where k is at most the row count."""
+        """Find the k nearest eligible rows for each query."""
+
+
+class PlannedMethod(Method, Protocol):
+    """A method that can say why it was chosen."""
+
+    plan: Plan

@@ -55,11 +55,12 @@ def any_eligible(ranking: Ranking, query: int, row: int) -> bool:
 
 
 @inline
-def cutoff(hits: Hits, query: int) -> tuple[float, int]:
+def cutoff(ranking: Ranking, query: int) -> tuple[float, int]:
     """Give the distance and id that a row must precede to enter a query's answer."""
+    hits, radii = ranking.hits, ranking.rules.radii
     last = hits.ids.shape[1] - 1
     if hits.counts[query] <= last:
-        return np.inf, _ANY_ID
+        return radii[query] if len(radii) else np.inf, _ANY_ID
     return hits.distances[query, last], hits.ids[query, last]
 
 
@@ -69,7 +70,7 @@ def rank(
 ) -> float:
     """Rank rows that are new to a query, and their later twins. Give the k-th distance so far."""
     waiting, hits, size = ranking.waiting, ranking.hits, 0
-    farthest, last_id = cutoff(hits, query)
+    farthest, last_id = cutoff(ranking, query)
     for place in range(len(rows)):
         row, distance, wanted = as_int(rows[place]), distances[place], hits.ids.shape[1]
         while distance <= farthest and row != NO_TWIN and wanted:
@@ -81,11 +82,11 @@ def rank(
                 size, wanted = size + 1, wanted - 1
                 if size + DOUBLES == len(waiting.ids):
                     _admit(hits, query, sort_pairs(waiting, ranking.spare, size), size)
-                    size, (farthest, last_id) = 0, cutoff(hits, query)
+                    size, (farthest, last_id) = 0, cutoff(ranking, query)
             row = next_twin(ranking.names, row)
     if size:
         _admit(hits, query, sort_pairs(waiting, ranking.spare, size), size)
-    return cutoff(hits, query)[0]
+    return cutoff(ranking, query)[0]
 
 
 @inner
@@ -104,6 +105,19 @@ def _admit(hits: Hits, query: int, new: Pairs, size: int) -> None:
         fresh, old = fresh - stays, old - (not stays)
     for place in range(fresh + 1):
         move_pair(new, place, best, place)
+
+
+@kernel
+def rank_given(
+    names: Names,
+    rules: Eligibility,
+    hits: Hits,
+    query: int,
+    rows: NDArray[np.int32],
+    distances: NDArray[np.float64],
+) -> None:
+    """Rank rows whose distances Python has."""
+    rank(new_ranking(names, rules, hits), query, rows, distances)
 
 
 def merged(parts: Iterable[Hits], queries: int, k: int) -> Hits:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from nearkin.errors import InputError
 from nearkin.metrics import Metric
 from nearkin.search.devices import Array, Device
-from nearkin.search.protocol import Eligibility, Hits, Method
+from nearkin.search.protocol import Eligibility, Hits, PlannedMethod
 from nearkin.search.ranking import merged
 
 _GROWTH = 4  # a segment is more than this many times the size of the next
@@ -66,7 +66,7 @@ class Segment:
 
     rows: Array
     ids: NDArray[np.int64]
-    method: Method
+    method: PlannedMethod
     register: _Register
     removed: int = 0
 
@@ -114,6 +114,7 @@ class Segments(NamedTuple):
 
     device: Device
     metric: Metric
+    wanted: str  # the method
     parts: tuple[Segment, ...] = ()
     size: int = 0
     next_id: int = 0  # above every id that was ever held
@@ -156,7 +157,7 @@ class Segments(NamedTuple):
         found = (
             part.nearest(queries, k, its) for part, its in zip(self.parts, rules, strict=False)
         )
-        return next(found) if len(self.parts) == 1 else merged(found, len(queries), k)
+        return next(found) if len(self.parts) == 1 else merged(found, queries.shape[0], k)
 
     def deal(self, rules: Eligibility) -> Iterator[Eligibility]:
         """Given rules for the remaining rows in order, give each segment its own."""
@@ -172,14 +173,22 @@ class Segments(NamedTuple):
         """Give the remaining rows' ids."""
         return np.concatenate([np.empty(0, np.int64), *(p.remaining(p.ids) for p in self.parts)])
 
-    def rows(self, columns: int) -> NDArray[Any]:
+    def rows(self, columns: int) -> Any:
         """Give the remaining rows, in the processor's memory."""
-        parts = [part.remaining(part.rows) for part in self.parts] or [np.empty((0, columns))]
-        rows = self.device.on_host(parts[0] if len(parts) == 1 else self.device.join(parts))
-        return self.device.keep(rows, copy=False)
+        return self.device.shown([part.remaining(part.rows) for part in self.parts], columns)
+
+    def under(self, metric: Metric, wanted: str) -> "Segments":
+        """Give the same rows under another metric, to be searched but not changed."""
+        parts = []
+        for part in self.parts:
+            rows, ids = part.remaining(part.rows), part.remaining(part.ids)
+            self.device.check_values(rows, metric, "rows")
+            parts.append(self._replace(metric=metric, wanted=wanted)._built(rows, ids))
+        return self._replace(metric=metric, parts=tuple(parts))
 
     def _built(self, rows: Array, ids: NDArray[np.int64]) -> Segment:
-        return Segment(rows, ids, self.device.method(self.metric, rows, ids), _Register(ids))
+        method = self.device.method(self.metric, rows, ids, self.wanted)
+        return Segment(rows, ids, method, _Register(ids))
 
     def _holding(self, parts: list[Segment]) -> "Segments":
         return self._replace(parts=tuple(parts), size=sum(map(len, parts)))

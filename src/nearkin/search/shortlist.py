@@ -77,10 +77,10 @@ def new_shortlists(
 
 
 @inline
-def begin(lists: Shortlists, slot: int, placed: Placed) -> None:
-    """Start a query's list."""
+def begin(lists: Shortlists, slot: int, placed: Placed, farthest: float) -> None:
+    """Start the list of a query that wants no row farther than this."""
     lists.placings[slot, 0], lists.placings[slot, 1] = placed
-    lists.reaches[slot] = np.inf
+    lists.reaches[slot] = reach_of(lists.gauge, farthest, placed)
     clear(lists, slot)
 
 

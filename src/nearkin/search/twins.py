@@ -10,6 +10,7 @@ from nearkin.kernels.matrix import Matrix, matrix_of, read_row
 from nearkin.kernels.threads import run_ranges
 
 NO_TWIN = -1
+NO_TWINS = np.empty(0, np.int32)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -33,7 +34,7 @@ def chain_twins(
     _link(matrix_of(rows), by_id, digests, table, following, leads)
     del by_id, table
     firsts = np.flatnonzero(leads).astype(np.int32)
-    return firsts, following if len(firsts) < len(rows) else np.empty(0, np.int32)
+    return firsts, following if len(firsts) < len(rows) else NO_TWINS
 
 
 @inline

@@ -55,7 +55,7 @@ SCALERS: dict[str, Callable[[Matrix], Scaling]] = {
 }
 
 
-def fit_scaling(features: Matrix, scale: str, metric: Metric) -> Scaling:
+def fit_scaling(features: Matrix, scale: str, metric: type[Metric]) -> Scaling:
     """Fit the scaler of this name."""
     scaling = SCALERS[scale](features)
     if metric.measures_from_origin or not scaling.centres.any():

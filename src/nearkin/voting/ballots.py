@@ -25,9 +25,13 @@ class Ballots(NamedTuple):
 
 
 def one_vote_each(hits: Hits) -> Ballots:
-    """Give a vote to every hit. No query may be short of hits."""
-    starts = np.arange(0, hits.ids.size + 1, hits.ids.shape[1])
-    return Ballots(starts, hits.ids.ravel(), hits.distances.ravel(), np.ones(hits.ids.size))
+    """Give a vote to every hit. Each query must have one at least."""
+    k = hits.ids.shape[1]
+    if hits.counts.min(initial=k) == k:
+        starts = np.arange(0, hits.ids.size + 1, k)
+        return Ballots(starts, hits.ids.ravel(), hits.distances.ravel(), np.ones(hits.ids.size))
+    starts, filled = np.cumsum([0, *hits.counts]), np.arange(k) < hits.counts[:, None]
+    return Ballots(starts, hits.ids[filled], hits.distances[filled], np.ones(starts[-1]))
 
 
 def first_k(hits: Hits, rows: NDArray[np.float64], k: int) -> Ballots:

@@ -130,8 +130,7 @@ class Chunk:
             found = self._card.download(ids, distances, certain, sizes, needed)
             hits.ids[chosen], hits.distances[chosen] = found[:2]
             hits.counts[chosen] = np.minimum(found[3], k)
-            for whole, piece in zip(outcome, found[2:], strict=True):
-                whole[part] = piece
+            outcome[0][part], outcome[1][part], outcome[2][part] = found[2:]
 
         for part in pieces(count, each, min(self._workspace, each * _MOST_QUERIES)):
             attempt(part)

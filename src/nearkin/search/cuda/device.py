@@ -12,7 +12,7 @@ from nearkin.search import checks
 from nearkin.search.cuda.card import Card
 from nearkin.search.cuda.method import CardScan
 from nearkin.search.devices import Array, Device
-from nearkin.search.protocol import Method
+from nearkin.search.protocol import PlannedMethod
 
 _FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
 _READABLE = *_FLOATS, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64
@@ -39,14 +39,14 @@ class CardDevice(Device):
         tensor = tensor.resolve_neg().to(self._card.place)
         return tensor if tensor.dtype in _READABLE else tensor.double()
 
-    def check_values(self, array: Array, largest: float, name: str) -> None:
+    def check_values(self, array: Array, metric: Metric, name: str) -> None:
         if not isinstance(array, torch.Tensor):
-            super().check_values(array, largest, name)
+            super().check_values(array, metric, name)
         elif array.is_floating_point() and len(array):
-            within = _sizes(array) <= largest
+            within = _sizes(array) <= metric.largest_value
             if not within.all():
                 row = int(within.to(torch.uint8).argmin())
-                checks.refuse_row(self.on_host(array[row]), row, largest, name)
+                checks.refuse_row(self.on_host(array[row]), row, metric, name)
 
     def keep(self, rows: Array, copy: bool) -> Array:
         if not isinstance(rows, torch.Tensor):
@@ -77,7 +77,10 @@ class CardDevice(Device):
         alike = len({part.dtype for part in parts}) == 1  # PyTorch would promote int64 to float32.
         return torch.cat(parts if alike else [part.double() for part in parts])
 
-    def method(self, metric: Metric, rows: Array, ids: NDArray[np.int64]) -> Method:
+    def method(
+        self, metric: Metric, rows: Array, ids: NDArray[np.int64], wanted: str
+    ) -> PlannedMethod:
+        checks.check_only_method(wanted, "A GPU has")
         return CardScan(self._card, metric, rows, ids)
 
 

@@ -11,7 +11,7 @@ from nearkin.metrics import Metric
 from nearkin.search.cuda.card import Card, pieces
 from nearkin.search.cuda.chunk import Chunk, bytes_per_row
 from nearkin.search.cuda.metrics import card_metric
-from nearkin.search.protocol import Eligibility, Hits
+from nearkin.search.protocol import Eligibility, Hits, Plan
 from nearkin.search.ranking import merged
 
 _SHARE = 8  # A chunk takes this part of the card's spare memory, and so does a workspace.
@@ -23,6 +23,8 @@ _MOST_WORKSPACE_BYTES = 1 << 31
 
 class CardScan:
     """Exact search on a GPU."""
+
+    plan = Plan("gpu", "The device is a GPU.")
 
     def __init__(self, card: Card, metric: Metric, rows: Any, ids: NDArray[np.int64]) -> None:
         self._card, self._metric, self._rows, self._ids = card, card_metric(metric), rows, ids

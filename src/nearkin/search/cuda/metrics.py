@@ -141,5 +141,7 @@ _BY_KIND = {
 def card_metric(metric: Metric) -> CardMetric:
     """Give a metric's form for the card."""
     if type(metric) not in _BY_KIND:
-        raise InputError("The device 'cuda' has the metrics euclidean, cosine and inner_product.")
+        raise InputError(
+            "The device 'cuda' has only unweighted euclidean, cosine and inner_product."
+        )
     return _BY_KIND[type(metric)]

@@ -15,6 +15,7 @@ PADDING = 256  # Each array of `Stored` but the codes is a multiple of this long
 _LEAST_BLOCK = 16
 _BLOCKS_FOR_EACH_HIT = 24  # so that two of a query's neighbours seldom share a block
 _ENOUGH_PROGRAMS = 1024
+_BAND = 16  # tiles of queries that stay in the cache together
 _SLICE = 2048  # queries whose least bounds are read at once
 _VISITORS = 32  # queries that return to a block together
 
@@ -50,9 +51,6 @@ class Tile(NamedTuple):
     warps: int
     stages: int
     run: int  # tiles of rows that one program takes in turn
-    band: int = 16  # tiles of queries that stay in the cache together
-    flatten: bool = False
-    mode: int = 1
 
 
 def tile_for(codes: torch.Tensor, shared_bytes: int) -> Tile:
@@ -82,11 +80,8 @@ def least_bounds(stored: Stored, asked: Asked, tile: Tile, block: int) -> torch.
     _screen[(across * triton.cdiv(down, run),)](
         TensorDescriptor.from_tensor(stored.codes, [tile.rows, tile.depth]),
         TensorDescriptor.from_tensor(asked.codes, [tile.queries, tile.depth]),
-        TensorDescriptor.from_tensor(stored.lengths[None], [1, tile.rows]),
-        TensorDescriptor.from_tensor(stored.halves[None], [1, tile.rows]),
         stored, asked, least, count, down, run, width,
-        tile.queries, tile.rows, tile.depth, width == tile.depth, block, tile.band, tile.stages if tile.mode != 1 else None,
-        tile.flatten, tile.mode,
+        tile.queries, tile.rows, tile.depth, width == tile.depth, block, _BAND,
         num_warps=tile.warps, num_stages=tile.stages,
     )  # fmt: skip
     return least
@@ -109,8 +104,8 @@ def list_rows(
     lists, sizes = stored.numbers.new_empty((count, room)), stored.numbers.new_zeros(count)
     span = _SLICE * max(2 * _VISITORS * blocks // (k * _SLICE), 1)
     _revisit[(blocks * triton.cdiv(count, span),)](
-        stored, asked, least, limits, lists, sizes, count, rows, min(span, count), room, most, width,
-        len(stored.halves) // blocks, _VISITORS, _SLICE, 128 // stored.codes.itemsize,
+        stored, asked, least, limits, lists, sizes, count, rows, min(span, count), room, most,
+        width, len(stored.halves) // blocks, _VISITORS, _SLICE, 128 // stored.codes.itemsize,
         num_warps=4, num_stages=2,
     )  # fmt: skip
     return lists, sizes
@@ -119,17 +114,15 @@ def list_rows(
 @triton.jit
 def _bounds(
     products: tl.tensor,
-    lengths: tl.tensor,
-    halves: tl.tensor,
-    factors: tl.tensor,
-    errors: tl.tensor,
     stored: tl.tuple,
     rows: tl.tensor,
     asked: tl.tuple,
     queries: tl.tensor,
 ) -> tl.tensor:
     """Turn products of codes into lower bounds on scores: infinite for an ineligible row."""
-    bounds = halves - (products * factors[:, None] + errors[:, None]) * lengths
+    factors, errors = tl.load(asked.factors + queries), tl.load(asked.errors + queries)
+    lengths, halves = tl.load(stored.lengths + rows), tl.load(stored.halves + rows)
+    bounds = halves[None, :] - (products * factors[:, None] + errors[:, None]) * lengths[None, :]
     if stored.groups is not None:
         groups, left_out = tl.load(stored.groups + rows), tl.load(asked.left_out + queries)
         bounds = tl.where(groups[None, :] != left_out[:, None], bounds, float("inf"))
@@ -144,8 +137,6 @@ def _bounds(
 def _screen(
     row_codes: tl.tensor_descriptor,
     query_codes: tl.tensor_descriptor,
-    all_lengths: tl.tensor_descriptor,
-    all_halves: tl.tensor_descriptor,
     stored: tl.tuple,
     asked: tl.tuple,
     least: tl.tensor,
@@ -159,9 +150,6 @@ def _screen(
     NARROW: tl.constexpr,
     BLOCK: tl.constexpr,
     BAND: tl.constexpr,
-    STAGES: tl.constexpr,
-    FLATTEN: tl.constexpr,
-    MODE: tl.constexpr,
 ) -> None:
     across, down = tl.cdiv(count, QUERIES), tl.cdiv(tiles, run)
     program = tl.program_id(0)
@@ -170,9 +158,8 @@ def _screen(
     queries = tl.minimum(slots, count - 1)
     if NARROW:
         whole = query_codes.load([query_tile * QUERIES, 0])
-    factors, errors = tl.load(asked.factors + queries), tl.load(asked.errors + queries)
     last = tl.minimum((row_run + 1) * run, tiles)
-    for tile in tl.range(row_run * run, last, flatten=FLATTEN, num_stages=STAGES):
+    for tile in range(row_run * run, last):
         rows = tile * ROWS + tl.arange(0, ROWS)
         if NARROW:
             products = tl.dot(
@@ -185,14 +172,7 @@ def _screen(
                 products = tl.dot(
                     part, row_codes.load([tile * ROWS, start]).T, products, out_dtype=products.dtype
                 )
-        if MODE == 2:
-            lengths, halves = all_lengths.load([0, tile * ROWS]), all_halves.load([0, tile * ROWS])
-        else:
-            lengths, halves = (
-                tl.load(stored.lengths + rows)[None, :],
-                tl.load(stored.halves + rows)[None, :],
-            )
-        bounds = _bounds(products, lengths, halves, factors, errors, stored, rows, asked, queries)
+        bounds = _bounds(products, stored, rows, asked, queries)
         if BLOCK == ROWS:
             tl.store(
                 least + tl.cast(tile, tl.int64) * count + slots, tl.min(bounds, 1), slots < count
@@ -259,12 +239,7 @@ def _revisit(
                 products,
                 out_dtype=products.dtype,
             )
-        factors, errors = tl.load(asked.factors + queries), tl.load(asked.errors + queries)
-        lengths, halves = (
-            tl.load(stored.lengths + rows)[None, :],
-            tl.load(stored.halves + rows)[None, :],
-        )
-        bounds = _bounds(products, lengths, halves, factors, errors, stored, rows, asked, queries)
+        bounds = _bounds(products, stored, rows, asked, queries)
         within = bounds <= tl.load(limits + queries, turn < visits, float("-inf"))[:, None]
         _append(within, stored.numbers + block * BLOCK, queries, lists, sizes, room)
 

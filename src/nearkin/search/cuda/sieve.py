@@ -1,6 +1,6 @@
 """A chunk's rows at one precision, and the limits that let the screen rule them out soundly."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import torch
 
@@ -13,7 +13,7 @@ from nearkin.search.cuda.vectors import Vectors
 _LONGEST_ROW = 2.0**40
 _SQUARES_UNDERFLOW = 2.0**-900  # more than a score can lose that way, before any change of unit
 
-Rule = torch.Tensor | None
+Rule: TypeAlias = torch.Tensor | None
 
 
 class Batch(NamedTuple):

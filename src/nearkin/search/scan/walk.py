@@ -16,7 +16,7 @@ from nearkin.kernels.threads import StopFlag, stopped
 from nearkin.metrics.gauge import Gauge, Placed, read_embedded
 from nearkin.metrics.protocol import NO_PLACE
 from nearkin.search.protocol import Eligibility, Hits
-from nearkin.search.ranking import Names, Ranking, new_ranking
+from nearkin.search.ranking import Names, Ranking, cutoff, new_ranking
 from nearkin.search.scan.axes import AT_ONCE, turn, vectors_to_turn
 from nearkin.search.scan.grid import Grid
 from nearkin.search.scan.screen import Screen, new_screen
@@ -143,7 +143,9 @@ def _search(
             batch.homes[slot] = home_of(layout.tree, batch.sketches[slot], _home_rows(lists.k))
             # A rotation's rounding errors grow with the distance from its origin.
             turned = batch.from_centre[slot] * layout.gauge.doubt * (len(axes.panels) > 0)
-            begin(lists, slot, Placed(placed.size, placed.slack + turned))
+            begin(
+                lists, slot, Placed(placed.size, placed.slack + turned), cutoff(ranking, query)[0]
+            )
             batch.visitors[0, count] = slot
             count += 1
         elif part == 0 and not stopped(stop):

@@ -1,0 +1,1 @@
+"""Exact search over SciPy's sparse rows, which are never made dense."""

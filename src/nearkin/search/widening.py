@@ -1,0 +1,33 @@
+"""Find however many rows each query needs, on any method, by asking again for more."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.protocol import Hits
+
+Search: TypeAlias = Callable[[NDArray[np.intp], int], Hits]  # for some queries' numbers, and k
+_MOST_HITS = 1 << 20  # held at one time
+
+
+def widening(
+    search: Search,
+    waiting: NDArray[np.intp],
+    width: int,
+    rows: int,
+    is_enough: Callable[[NDArray[np.intp], Hits], NDArray[np.bool_]],
+) -> Iterator[tuple[NDArray[np.intp], Hits]]:
+    """Yield the numbers of some queries with their hits, until each has enough or no more."""
+    while len(waiting):
+        width, unsettled = min(width, rows), []
+        step = max(_MOST_HITS // max(width, 1), 1)
+        for start in range(0, len(waiting), step):
+            chosen = waiting[start : start + step]
+            hits = search(chosen, width)
+            settled = (hits.counts < width) | (width == rows) | is_enough(chosen, hits)
+            unsettled.append(chosen[~settled])
+            if settled.any():
+                yield chosen[settled], hits if settled.all() else hits.of_queries(settled)
+        waiting, width = np.concatenate(unsettled), 3 * width
