@@ -11,7 +11,7 @@ import nearkin
 from benchmarks import data
 from benchmarks.grading import grader
 from benchmarks.harness import US, Case, Job, Unavailable
-from nearkin.search.devices import open_device
+from nearkin.search.holders import open_device
 
 QUERIES = 16_384
 GRADED = 200

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nearkin
-from nearkin.search.devices import open_device
+from nearkin.search.holders import open_device
 
 settings.register_profile(
     "seeded",

@@ -48,7 +48,7 @@ def test_the_command_line(without_triton, tmp_path):
 
 def test_a_pickle_from_a_card_loads_on_the_processor(without_triton):
     index = nearkin.Index([[1], [5]])
-    index._held.device.name = "cuda"
+    index._held.holder.name = "cuda"
     with pytest.warns(nearkin.NearkinWarning, match="will search on the processor"):
         index = pickle.loads(pickle.dumps(index))
     assert (index.device, index.search([4], 1).ids.tolist()) == ("cpu", [[1]])

@@ -14,7 +14,7 @@ from patterns import rows_and_queries
 from processes import run_python
 
 from nearkin import Index, InputError
-from nearkin.search import devices, segments
+from nearkin.search import holders, segments
 from nearkin.search.protocol import Eligibility
 
 
@@ -151,9 +151,9 @@ def test_a_search_sees_a_change_whole_or_not_at_all(build):
 
 
 def test_small_changes_rebuild_few_rows(monkeypatch):
-    index, built, scan = Index(np.arange(50_000.0)[:, None]), [], devices.Planned
+    index, built, scan = Index(np.arange(50_000.0)[:, None]), [], holders.Planned
     monkeypatch.setattr(
-        devices, "Planned", lambda *given: built.append(len(given[1])) or scan(*given)
+        holders, "Planned", lambda *given: built.append(len(given[1])) or scan(*given)
     )
     for number in range(500):
         index.add([number + 0.5])

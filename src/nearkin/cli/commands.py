@@ -66,7 +66,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Fit a model to a table of numbers, and score it on rows that it has not seen."""
-    from nearkin.search.devices import open_device  # It would slow --help.
+    from nearkin.search.holders import open_device  # It would slow --help.
 
     with speaking():
         open_device(device)

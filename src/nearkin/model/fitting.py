@@ -9,7 +9,7 @@ from nearkin.errors import InputError, choices, note
 from nearkin.learning.examples import arrange
 from nearkin.learning.settings import as_candidates
 from nearkin.model.model import Columns, Model
-from nearkin.search.devices import open_device
+from nearkin.search.holders import open_device
 from nearkin.tables.features import feature_matrix, row_labels, varying_columns
 from nearkin.tables.frames import as_frame, column_named
 from nearkin.tables.target import encode_target, rows_with_target

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin.errors import InputError, note
 from nearkin.metrics import Choice, Metric, metric_named
 from nearkin.search import checks
-from nearkin.search.devices import Array, Device, open_device
+from nearkin.search.holders import Array, Holder, open_device
 from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits, Plan
 from nearkin.search.radius import Neighbours, within
 from nearkin.search.segments import Segments
@@ -54,16 +54,16 @@ class Index:
         copy: bool = True,
         device: str = "cpu",
     ) -> None:
-        choice, holder = Choice.of(metric, p, weights, metric_params), _device_for(X, device)
+        choice, holder = Choice.of(metric, p, weights, metric_params), _holder_for(X, device)
         rows = holder.as_numbers(X, "rows")
         checks.check_shape(rows)
         checks.check_size(rows.shape[0], rows.shape[1], holder.most_columns)
         self._begin(_completed(choice, holder, rows), holder, method, rows)
         self._store(rows, ids, copy)
 
-    def _begin(self, choice: Choice, device: Device, method: str, rows: Array) -> None:
+    def _begin(self, choice: Choice, holder: Holder, method: str, rows: Array) -> None:
         self._choice, self._columns = choice, int(rows.shape[1])
-        self._held = Segments(device, _created(choice, rows), method)
+        self._held = Segments(holder, _created(choice, rows), method)
         self._locks: dict[int, threading.Lock] = {}
         self._other: tuple[Any, ...] = ()  # see `_under`
 
@@ -84,17 +84,17 @@ class Index:
     def __getstate__(self) -> tuple[Any, ...]:
         # A method's layout suits this machine and holds addresses, so it is built anew.
         held = self._held
-        settings = self._choice, held.device.name, held.wanted
+        settings = self._choice, held.holder.name, held.wanted
         return *settings, held.rows(self._columns), held.ids(), held.next_id
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         choice, name, method, rows, ids, next_id = state
         try:
-            device = _device_for(rows, name)
+            holder = _holder_for(rows, name)
         except InputError as lack:
-            device = Device()
+            holder = Holder()
             note(f"The index will search on the processor, with the same answers. {lack}")
-        self._begin(choice, device, method, rows)
+        self._begin(choice, holder, method, rows)
         self._held = self._held._replace(next_id=next_id)
         self.add(rows, ids)
 
@@ -117,7 +117,7 @@ class Index:
     @property
     def device(self) -> str:
         """The name of the device that searches."""
-        return self._held.device.name
+        return self._held.holder.name
 
     @property
     def rows(self) -> NDArray[Any]:
@@ -208,14 +208,14 @@ class Index:
         return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def _as_vectors(self, values: ArrayLike, name: str) -> Array:
-        return checks.as_matrix(self._held.device.as_numbers(values, name), self._columns, name)
+        return checks.as_matrix(self._held.holder.as_numbers(values, name), self._columns, name)
 
     def _store(self, rows: Array, ids: ArrayLike | None, copy: bool) -> NDArray[np.int64]:
         with self._changing():
             held, count = self._held, rows.shape[0]
-            checks.check_size(held.size + count, self._columns, held.device.most_columns)
-            numbered, rows = checks.as_ids(ids, count, held.next_id), held.device.keep(rows, copy)
-            held.device.check_values(rows, held.metric, "rows")
+            checks.check_size(held.size + count, self._columns, held.holder.most_columns)
+            numbered, rows = checks.as_ids(ids, count, held.next_id), held.holder.keep(rows, copy)
+            held.holder.check_values(rows, held.metric, "rows")
             self._held, self._other = held.added(rows, numbered), ()
         return numbered
 
@@ -224,38 +224,38 @@ class Index:
         if metric is None:
             raise InputError(f"p={p!r} needs metric='minkowski' in the same call.")
         held, kept, choice = self._held, self._other, Choice.of(metric, p, None, None)
-        is_few = queries.shape[0] < _WORTH_BUILDING and type(held.device) is Device
+        is_few = queries.shape[0] < _WORTH_BUILDING and type(held.holder) is Holder
         if kept and kept[0] is held and kept[1] == choice and (is_few or not kept[2]):
             return kept[3]
         rows = held.rows(self._columns) if _is_estimated(choice) else queries
-        created = _created(_completed(choice, held.device, rows), rows)
+        created = _created(_completed(choice, held.holder, rows), rows)
         other = held.under(created, "sweep" if is_few else "auto")
         self._other = held, choice, is_few, other
         return other
 
 
-def _device_for(rows: Any, name: str) -> Device:
-    device = open_device(name)
+def _holder_for(rows: Any, name: str) -> Holder:
+    holder = open_device(name)
     if not checks.is_sparse(rows):
-        return device
-    if device.name != "cpu":
+        return holder
+    if holder.name != "cpu":
         raise InputError("Sparse rows are searched on the device 'cpu' only.")
-    from nearkin.search.sparse.device import SparseDevice  # SciPy is slow to import.
+    from nearkin.search.sparse.holder import SparseHolder  # SciPy is slow to import.
 
-    return SparseDevice()
+    return SparseHolder()
 
 
 def _is_estimated(choice: Choice) -> bool:
     return metric_named(choice.name).is_estimated
 
 
-def _completed(choice: Choice, device: Device, rows: Array) -> Choice:
+def _completed(choice: Choice, holder: Holder, rows: Array) -> Choice:
     if not _is_estimated(choice) or checks.is_sparse(rows):
         return choice
     if not rows.shape[0]:
         raise InputError(f"The metric {choice.name!r} needs rows to estimate its parameters from.")
-    device.check_values(rows, Metric(), "rows")
-    return choice.completed(device.on_host(rows))
+    holder.check_values(rows, Metric(), "rows")
+    return choice.completed(holder.on_host(rows))
 
 
 def _created(choice: Choice, rows: Array) -> Metric:
@@ -290,8 +290,8 @@ def _rules(
 
 
 def _checked(held: Segments, queries: Array) -> Array:
-    queries = held.device.fetch(queries)
-    held.device.check_values(queries, held.metric, "queries")
+    queries = held.holder.fetch(queries)
+    held.holder.check_values(queries, held.metric, "queries")
     return queries
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from nearkin.errors import InputError
 from nearkin.metrics import Metric
-from nearkin.search.devices import Array, Device
+from nearkin.search.holders import Array, Holder
 from nearkin.search.protocol import Eligibility, Hits, PlannedMethod
 from nearkin.search.ranking import merged
 
@@ -112,7 +112,7 @@ class Segment:
 class Segments(NamedTuple):
     """An index's rows at one time, oldest first. A change gives a new one."""
 
-    device: Device
+    holder: Holder
     metric: Metric
     wanted: str  # the method
     parts: tuple[Segment, ...] = ()
@@ -125,13 +125,13 @@ class Segments(NamedTuple):
             if len(taken := part.places(ids)):
                 raise InputError(f"The id {part.ids[taken[0]]} is in use. Remove its row first.")
         if self.parts:  # One row from a list must not widen all those that it joins.
-            rows = self.device.like(rows, self.parts[0].rows)
+            rows = self.holder.like(rows, self.parts[0].rows)
         older, size = len(self.parts), len(ids)
         while older and len(self.parts[older - 1]) <= _GROWTH * size:
             older -= 1
             size += len(self.parts[older])
         if absorbed := self.parts[older:]:
-            rows = self.device.join([*(part.remaining(part.rows) for part in absorbed), rows])
+            rows = self.holder.join([*(part.remaining(part.rows) for part in absorbed), rows])
             ids = np.concatenate([*(part.remaining(part.ids) for part in absorbed), ids])
         grown = self._holding([*self.parts[:older], self._built(rows, ids)])
         return grown._replace(next_id=max(self.next_id, int(ids.max()) + 1))
@@ -148,7 +148,7 @@ class Segments(NamedTuple):
                 changes.append((part, places))
             elif len(places) < len(part):
                 stays = part.mask_of(np.setdiff1d(part.ids, ids, assume_unique=True))
-                rows = self.device.keep(part.rows[stays], copy=False)
+                rows = self.holder.keep(part.rows[stays], copy=False)
                 changes.append((self._built(rows, part.ids[stays]), places[:0]))
         return self._holding([part.without(places) for part, places in changes])
 
@@ -175,19 +175,19 @@ class Segments(NamedTuple):
 
     def rows(self, columns: int) -> Any:
         """Give the remaining rows, in the processor's memory."""
-        return self.device.shown([part.remaining(part.rows) for part in self.parts], columns)
+        return self.holder.shown([part.remaining(part.rows) for part in self.parts], columns)
 
     def under(self, metric: Metric, wanted: str) -> "Segments":
         """Give the same rows under another metric, to be searched but not changed."""
         parts = []
         for part in self.parts:
             rows, ids = part.remaining(part.rows), part.remaining(part.ids)
-            self.device.check_values(rows, metric, "rows")
+            self.holder.check_values(rows, metric, "rows")
             parts.append(self._replace(metric=metric, wanted=wanted)._built(rows, ids))
         return self._replace(metric=metric, parts=tuple(parts))
 
     def _built(self, rows: Array, ids: NDArray[np.int64]) -> Segment:
-        method = self.device.method(self.metric, rows, ids, self.wanted)
+        method = self.holder.method(self.metric, rows, ids, self.wanted)
         return Segment(rows, ids, method, _Register(ids))
 
     def _holding(self, parts: list[Segment]) -> "Segments":

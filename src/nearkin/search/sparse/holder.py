@@ -1,4 +1,4 @@
-"""The processor, holding sparse rows: in CSR form, with sorted columns and no stored zeros."""
+"""Hold sparse rows: in CSR form, with sorted columns and no stored zeros."""
 
 from typing import Any
 
@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from nearkin.errors import InputError
 from nearkin.metrics import Metric
 from nearkin.search import checks
-from nearkin.search.devices import Array, Device
+from nearkin.search.holders import Array, Holder
 from nearkin.search.protocol import PlannedMethod
 from nearkin.search.sparse.method import Inverted
 
 
-class SparseDevice(Device):
+class SparseHolder(Holder):
     """Dense queries and added rows are made sparse."""
 
     most_columns = 2**31 - 1

@@ -1,4 +1,4 @@
-"""Where an index keeps its rows and does its work."""
+"""How an index holds its rows, and builds a method for them."""
 
 import importlib.util
 import re
@@ -16,14 +16,14 @@ from nearkin.search.protocol import PlannedMethod
 Array: TypeAlias = Any  # NumPy's, or a tensor if it was given to us on a card
 
 
-class Device:
+class Holder:
     """The processor. A card extends it to arrays in the card's memory."""
 
     name = "cpu"
     most_columns = 1_000_000
 
     def as_numbers(self, values: Any, name: str) -> Array:
-        """Give an array that this device can read, without a copy if it already is one."""
+        """Give an array that this can hold, without a copy if it already is one."""
         return checks.as_numbers(values, name)
 
     def check_values(self, array: Array, metric: Metric, name: str) -> None:
@@ -68,10 +68,10 @@ class Device:
         return Planned(metric, rows, ids, wanted)
 
 
-def open_device(name: Any) -> Device:
+def open_device(name: Any) -> Holder:
     """Find the device that a user names, or say what it lacks."""
     if (name := str(name)) == "cpu":  # `torch.device` reads as its name too.
-        return Device()
+        return Holder()
     if not (match := re.fullmatch(r"cuda(?::([0-9]{1,2}))?", name)):
         raise InputError(f"Unknown device {name!r}. Use 'cpu', 'cuda', or a card such as 'cuda:1'.")
     if missing := [each for each in ("torch", "triton") if not importlib.util.find_spec(each)]:
@@ -79,6 +79,6 @@ def open_device(name: Any) -> Device:
             f"The device {name!r} needs {' and '.join(missing)}. "
             "Install nearkin's extra 'gpu', or use the device 'cpu'."
         )
-    from nearkin.search.cuda import card, device  # PyTorch takes seconds to import.
+    from nearkin.search.cuda import card, holder  # PyTorch takes seconds to import.
 
-    return device.CardDevice(name, card.open_card(int(match[1]) if match[1] else None))
+    return holder.CardHolder(name, card.open_card(int(match[1]) if match[1] else None))

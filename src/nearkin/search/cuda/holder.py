@@ -11,7 +11,7 @@ from nearkin.metrics import Metric
 from nearkin.search import checks
 from nearkin.search.cuda.card import Card
 from nearkin.search.cuda.method import CardScan
-from nearkin.search.devices import Array, Device
+from nearkin.search.holders import Array, Holder
 from nearkin.search.protocol import PlannedMethod
 
 _FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
@@ -19,7 +19,7 @@ _READABLE = *_FLOATS, torch.uint8, torch.int8, torch.int16, torch.int32, torch.i
 _MOST_FETCHED_BYTES = 1 << 26  # More queries than this go a batch at a time.
 
 
-class CardDevice(Device):
+class CardHolder(Holder):
     """Takes what the processor takes, and any library's arrays on a GPU."""
 
     def __init__(self, name: str, card: Card) -> None:
