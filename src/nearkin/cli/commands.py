@@ -58,7 +58,6 @@ def evaluate(
     scale: Annotated[str, _option("standard, minmax, robust or none.", _MODEL)] = "auto",
     metric: Annotated[str, _option("Such as euclidean or cosine.", _MODEL)] = "auto",
     learn: Annotated[bool, _option("--no-learn promises the plain rule.", _MODEL)] = True,
-    device: Annotated[str, _option("cpu, or cuda to search on an NVIDIA GPU.")] = "cpu",
     separator: Annotated[str | None, _option("The character between cells, or tab.", _FILE)] = None,
     decimal: Annotated[str | None, _option("The decimal mark: . or ,", _FILE)] = None,
     header: Annotated[bool | None, _option("Whether the first row holds names.", _FILE)] = None,
@@ -66,10 +65,6 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Fit a model to a table of numbers, and score it on rows that it has not seen."""
-    from nearkin.search.holders import open_device  # It would slow --help.
-
-    with speaking():
-        open_device(device)
     with speaking(file):
         separator = "\t" if separator in ("tab", r"\t") else separator
         table = nearkin.read(
@@ -87,7 +82,6 @@ def evaluate(
             scale=_one_or_several(scale),
             metric=_one_or_several(metric),
             learn=learn,
-            device=device,
         )
         report = model.evaluate()
     print(json.dumps(report.to_dict(), indent=2) if as_json else report)

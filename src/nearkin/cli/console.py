@@ -19,7 +19,7 @@ def tell(message: str) -> None:
 
 
 @contextlib.contextmanager
-def speaking(subject: object = None) -> Iterator[None]:
+def speaking(subject: object) -> Iterator[None]:
     """Turn warnings into notes, and bad input into one message about `subject` and exit code 2."""
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -31,6 +31,9 @@ def speaking(subject: object = None) -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            plain = subject is None or f" {subject}. " in str(error)
-            tell(f"Error: {error}" if plain else f"Error in {subject}: {error}")
+            tell(
+                f"Error: {error}"
+                if f" {subject}. " in str(error)
+                else f"Error in {subject}: {error}"
+            )
             raise typer.Exit(BAD_INPUT) from None

@@ -40,7 +40,7 @@ class Cases:
     So a table with few distinct rows costs little, however many are tied.
     """
 
-    def __init__(self, examples: Examples, scale: str, metric: str, device: str) -> None:
+    def __init__(self, examples: Examples, scale: str, metric: str) -> None:
         self.examples = examples
         begins = examples.begins_run(by_outcome=examples.classes > 0)
         firsts, self._case_of_row = np.flatnonzero(begins), np.cumsum(begins) - 1
@@ -53,7 +53,7 @@ class Cases:
             self._outcomes = np.add.reduceat(examples.outcomes, firsts) / self._sizes
         self._scaling = fit_scaling(examples.features, scale, metric_named(metric))
         self._index = Index(
-            self._scaling.apply(examples.features[firsts]), metric=metric, copy=False, device=device
+            self._scaling.apply(examples.features[firsts]), metric=metric, copy=False
         )
 
     def predict(

@@ -23,17 +23,17 @@ class Trial(NamedTuple):
     loss: float  # the Brier score, or the mean squared error
 
 
-def choose(examples: Examples, candidates: Candidates, device: str) -> tuple[Cases, Settings]:
+def choose(examples: Examples, candidates: Candidates) -> tuple[Cases, Settings]:
     """Give the settings with the least loss, and the cases stored under them.
 
     The Brier score judges the votes, not just the winner, so it is steadier than accuracy.
     """
     candidates = candidates.within(others_available(examples))
     if math.prod(map(len, candidates)) == 1 or not others_available(examples):
-        return Cases(examples, candidates.scale[0], candidates.metric[0], device), candidates.first
+        return Cases(examples, candidates.scale[0], candidates.metric[0]), candidates.first
 
     def best_of(scale: str, metric: str) -> tuple[Cases, Trial]:
-        cases = Cases(examples, scale, metric, device)
+        cases = Cases(examples, scale, metric)
         trials = try_out(cases, candidates._replace(scale=(scale,), metric=(metric,)))
         return cases, min(trials, key=lambda trial: trial.loss)
 

@@ -25,7 +25,7 @@ class Validation(NamedTuple):
     folds: int  # how many were scored
 
 
-def validate(examples: Examples, candidates: Candidates, device: str) -> Validation:
+def validate(examples: Examples, candidates: Candidates) -> Validation:
     """Hold out each fold in turn, and fit afresh on the others."""
     if not others_available(examples):
         raise InputError("A score needs at least two different rows: one to store, one to test.")
@@ -34,7 +34,7 @@ def validate(examples: Examples, candidates: Candidates, device: str) -> Validat
     for fold in range(folds.max() + 1):
         held_out = np.flatnonzero(folds == fold)
         stored = examples.take(folds != fold)
-        cases, settings = choose(stored, candidates, device)
+        cases, settings = choose(stored, candidates)
         for places, answers in cases.predict(examples.features[held_out], settings):
             predicted[held_out[places]] = answers.outcomes
         trivial[held_out], scored[held_out] = _trivial_answer(stored), True

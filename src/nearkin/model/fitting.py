@@ -9,7 +9,6 @@ from nearkin.errors import InputError, choices, note
 from nearkin.learning.examples import arrange
 from nearkin.learning.settings import as_candidates
 from nearkin.model.model import Columns, Model
-from nearkin.search.holders import open_device
 from nearkin.tables.features import feature_matrix, row_labels, varying_columns
 from nearkin.tables.frames import as_frame, column_named
 from nearkin.tables.target import encode_target, rows_with_target
@@ -29,7 +28,6 @@ def fit(
     weights: Weighting | Iterable[Weighting] = "auto",
     scale: str | Iterable[str] = "auto",
     learn: bool = True,
-    device: str = "cpu",
 ) -> Model:
     """Fit a classifier or regressor to a table of numbers.
 
@@ -52,9 +50,7 @@ def fit(
         scale: "standard", "minmax", "robust" or "none". "auto" is "standard".
         learn: False promises the plain rule, with nothing learned but the settings above. No
             more than that is learned yet, so both values give the same model.
-        device: "cpu", or "cuda" to search on an NVIDIA GPU. The model is the same on both.
     """
-    device = open_device(device).name  # A missing GPU is refused before the table is read.
     frame, decimal = as_frame(table)
     if frame.is_empty():
         raise InputError("The table has no rows.")
@@ -83,7 +79,7 @@ def fit(
     predicted, outcomes = encode_target(outcome, task, rows)
     classes = 0 if predicted.classes is None else len(predicted.classes)
     columns = Columns(predicted, tuple(offered), tuple(used), decimal)
-    return Model(columns, arrange(features, outcomes, classes, twins), candidates, device)
+    return Model(columns, arrange(features, outcomes, classes, twins), candidates)
 
 
 def _check_ids(ids: pl.Series) -> str:

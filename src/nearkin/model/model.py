@@ -28,11 +28,9 @@ class Columns(NamedTuple):
 class Model:
     """A k-nearest-neighbour classifier or regressor. `nearkin.fit` makes one."""
 
-    def __init__(
-        self, columns: Columns, examples: Examples, candidates: Candidates, device: str
-    ) -> None:
-        self._columns, self._candidates, self._device = columns, candidates, device
-        self._cases, self._settings = choose(examples, candidates, device)
+    def __init__(self, columns: Columns, examples: Examples, candidates: Candidates) -> None:
+        self._columns, self._candidates = columns, candidates
+        self._cases, self._settings = choose(examples, candidates)
 
     def __len__(self) -> int:
         return len(self._cases.examples.outcomes)
@@ -81,11 +79,6 @@ class Model:
         """The distance between scaled rows."""
         return self._settings.metric
 
-    @property
-    def device(self) -> str:
-        """The name of the device that searches."""
-        return self._device
-
     def predict(self, rows: Any) -> Any:
         """Give `prediction` for each row and, in classification, each class's share as `p_<class>`.
 
@@ -107,7 +100,7 @@ class Model:
     def evaluate(self) -> Report:
         """Score the model on held-out folds, each with its own scaling and choice of settings."""
         examples = self._cases.examples
-        validation = validate(examples, self._candidates, self._device)
+        validation = validate(examples, self._candidates)
         ks = self._candidates.k if len(self._candidates.k) > 1 else USUAL_KS
         ks = tuple(sorted({self.k, *(k for k in ks if k <= others_available(examples))}))
         trials = try_out(

@@ -14,7 +14,6 @@ from nearkin.kernels.matrix import READABLE
 from nearkin.kernels.threads import thread_limit
 from nearkin.neighbors.arguments import METRIC_NAMES, effective_metric, index_arguments
 from nearkin.neighbors.precomputed import Precomputed
-from nearkin.search.checks import from_card, is_on_card
 from nearkin.search.index import Index
 
 NO_TARGETS = "no_validation"  # as `validate_data` spells it
@@ -33,7 +32,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         "metric": [StrOptions(METRIC_NAMES), callable, DistanceMetric],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
-        "device": [object],  # `Index` names what is wrong with one.
         "class_weight": [StrOptions({"balanced"}), dict, list, None],
         "tie_break": [StrOptions({"label", "nearest"})],
         "outlier_label": [Integral, str, "array-like", None],
@@ -52,19 +50,16 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         X = X._index.rows if isinstance(X, NeighborsBase) else X
         supervised = y is not NO_TARGETS
         options = {"multi_output": True} if supervised else {}
-        # scikit-learn cannot read rows on a card, so it checks a blank of their shape.
-        seen = np.broadcast_to(0.0, X.shape) if is_on_card(X) else X
         checked = validate_data(
             self,
-            seen,
-            from_card(y),
+            X,
+            y,
             afresh,
             accept_sparse="csr",
             ensure_all_finite=False,
             **options,
         )
-        rows, targets = checked if supervised else (checked, None)
-        return rows if seen is X else X, targets
+        return checked if supervised else (checked, None)
 
     def _store(self, rows: Any, afresh: bool = True) -> None:
         """Index checked rows, in place of any others or after them."""
@@ -76,7 +71,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
                 self._index: Index | Precomputed = (
                     Precomputed(rows)
                     if metric == "precomputed"
-                    else Index(rows, **index_arguments(metric, parameters), device=self.device)
+                    else Index(rows, **index_arguments(metric, parameters))
                 )
                 self.effective_metric_, self.effective_metric_params_ = metric, parameters
         self.n_samples_fit_ = len(self._index)
@@ -87,9 +82,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             check_is_fitted(self, "_index")
         if X is None:
             return self._index.rows, np.arange(self.n_samples_fit_)
-        if is_on_card(X):
-            validate_data(self, np.broadcast_to(0.0, X.shape), reset=False, ensure_all_finite=False)
-            return X, None
         # scikit-learn's checks cost more than a search, and the index repeats them for an array.
         plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in READABLE and len(X) > 0
         if plain and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):

@@ -143,7 +143,6 @@ class KNeighborsClassifier(_Classifier, KNeighborsVoter):
     Args:
         class_weight: What each class's votes are multiplied by: a dict, or "balanced".
         tie_break: A tied vote goes to the smaller "label", or to the "nearest" neighbour's class.
-        device: As for `Index`.
     """
 
     def __init__(
@@ -159,7 +158,6 @@ class KNeighborsClassifier(_Classifier, KNeighborsVoter):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 
@@ -181,7 +179,6 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoter):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 

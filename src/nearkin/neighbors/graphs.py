@@ -38,7 +38,6 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 
@@ -61,7 +60,6 @@ class RadiusNeighborsTransformer(_Transformer, RadiusNeighborsBase):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 

@@ -39,7 +39,6 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 

@@ -59,7 +59,6 @@ class KNeighborsRegressor(_Regressor, KNeighborsVoter):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 
@@ -78,6 +77,5 @@ class RadiusNeighborsRegressor(_Regressor, RadiusVoter):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())

@@ -11,7 +11,6 @@ from nearkin.errors import InputError
 from nearkin.metrics import METRICS
 from nearkin.neighbors.base import NeighborsBase
 from nearkin.neighbors.queries import KNeighborsBase, RadiusNeighborsBase, as_objects
-from nearkin.search.checks import from_card
 from nearkin.search.radius import Lists
 
 
@@ -28,9 +27,7 @@ class Voter(NeighborsBase):
     def _learn(self, X: Any, y: Any, sample_weight: Any, afresh: bool, **more: Any) -> Self:
         """All is checked before anything is kept."""
         rows, y = self._checked(X, y, afresh)
-        votes = _check_sample_weight(
-            from_card(sample_weight), y, dtype=np.float64, ensure_non_negative=True
-        )
+        votes = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         votes = votes.copy() if afresh else np.concatenate([self._votes, votes])
         if not votes.any():
             raise InputError("Sample weights must contain at least one non-zero number.")

@@ -19,7 +19,6 @@ class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 

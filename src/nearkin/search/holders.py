@@ -1,25 +1,21 @@
 """How an index holds its rows, and builds a method for them."""
 
-import importlib.util
-import re
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.errors import InputError
 from nearkin.metrics import Metric
 from nearkin.search import checks
 from nearkin.search.planner import Planned
 from nearkin.search.protocol import PlannedMethod
 
-Array: TypeAlias = Any  # NumPy's, or a tensor if it was given to us on a card
+Array: TypeAlias = Any  # NumPy's, or whatever another holder keeps
 
 
 class Holder:
-    """The processor. A card extends it to arrays in the card's memory."""
+    """Holds dense rows. A subclass holds another kind."""
 
-    name = "cpu"
     most_columns = 1_000_000
 
     def as_numbers(self, values: Any, name: str) -> Array:
@@ -37,15 +33,11 @@ class Holder:
         return kept
 
     def fetch(self, queries: Array) -> Array:
-        """Bring queries to where they will be read."""
+        """Give queries in the form that the method reads."""
         return queries
 
-    def on_host(self, array: Array) -> NDArray[Any]:
-        """Give an array in the processor's memory."""
-        return array
-
     def like(self, rows: Array, others: Array) -> Array:
-        """Put rows where others are, and in their type if that changes no value."""
+        """Give rows in the type of others, if that changes no value."""
         if rows.dtype == others.dtype:
             return rows
         with np.errstate(all="ignore"):
@@ -59,26 +51,10 @@ class Holder:
     def shown(self, parts: list[Array], columns: int) -> Any:
         """Stack rows for a user, who must not be able to change ours."""
         rows = parts[0] if len(parts) == 1 else self.join(parts or [np.empty((0, columns))])
-        return self.keep(self.on_host(rows), copy=False)
+        return self.keep(rows, copy=False)
 
     def method(
         self, metric: Metric, rows: Array, ids: NDArray[np.int64], wanted: str
     ) -> PlannedMethod:
         """Build the wanted way of searching the rows, or with "auto" the best."""
         return Planned(metric, rows, ids, wanted)
-
-
-def open_device(name: Any) -> Holder:
-    """Find the device that a user names, or say what it lacks."""
-    if (name := str(name)) == "cpu":  # `torch.device` reads as its name too.
-        return Holder()
-    if not (match := re.fullmatch(r"cuda(?::([0-9]{1,2}))?", name)):
-        raise InputError(f"Unknown device {name!r}. Use 'cpu', 'cuda', or a card such as 'cuda:1'.")
-    if missing := [each for each in ("torch", "triton") if not importlib.util.find_spec(each)]:
-        raise InputError(
-            f"The device {name!r} needs {' and '.join(missing)}. "
-            "Install nearkin's extra 'gpu', or use the device 'cpu'."
-        )
-    from nearkin.search.cuda import card, holder  # PyTorch takes seconds to import.
-
-    return holder.CardHolder(name, card.open_card(int(match[1]) if match[1] else None))

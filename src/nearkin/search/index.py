@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.errors import InputError, note
+from nearkin.errors import InputError
 from nearkin.metrics import Choice, Metric, metric_named
 from nearkin.search import checks
-from nearkin.search.holders import Array, Holder, open_device
+from nearkin.search.holders import Array, Holder
 from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits, Plan
 from nearkin.search.radius import Neighbours, within
 from nearkin.search.segments import Segments
@@ -26,7 +26,7 @@ class Index:
     """Exact nearest-neighbour search over rows of numbers.
 
     The neighbours are those of a float64 computation, whatever the input's type, the batch, the
-    number of threads, the method or the device. Any number of threads may use an index at once,
+    number of threads or the method. Any number of threads may use an index at once,
     and a search sees it as it was before a change or after.
 
     Args:
@@ -38,7 +38,6 @@ class Index:
         metric_params: The metric's other parameters, such as V or VI.
         method: "tree", "scan" or "sweep", to overrule the planner. The answers are the same.
         copy: If False, borrow `X`, which must then stay unchanged (and, if mapped, open).
-        device: "cpu", or "cuda" for an NVIDIA GPU, which also takes arrays that are on it.
     """
 
     def __init__(
@@ -52,9 +51,8 @@ class Index:
         metric_params: dict[str, Any] | None = None,
         method: str = "auto",
         copy: bool = True,
-        device: str = "cpu",
     ) -> None:
-        choice, holder = Choice.of(metric, p, weights, metric_params), _holder_for(X, device)
+        choice, holder = Choice.of(metric, p, weights, metric_params), _holder_for(X)
         rows = holder.as_numbers(X, "rows")
         checks.check_shape(rows)
         checks.check_size(rows.shape[0], rows.shape[1], holder.most_columns)
@@ -76,25 +74,17 @@ class Index:
         return any(len(part.places(np.array([id], np.int64))) for part in self._held.parts)
 
     def __repr__(self) -> str:
-        where = "" if self.device == "cpu" else f", on {self.device}"
-        return (
-            f"<nearkin.Index: {len(self):,} rows, {self.columns:,} columns, {self.metric}{where}>"
-        )
+        return f"<nearkin.Index: {len(self):,} rows, {self.columns:,} columns, {self.metric}>"
 
     def __getstate__(self) -> tuple[Any, ...]:
         # A method's layout suits this machine and holds addresses, so it is built anew.
         held = self._held
-        settings = self._choice, held.holder.name, held.wanted
+        settings = self._choice, held.wanted
         return *settings, held.rows(self._columns), held.ids(), held.next_id
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        choice, name, method, rows, ids, next_id = state
-        try:
-            holder = _holder_for(rows, name)
-        except InputError as lack:
-            holder = Holder()
-            note(f"The index will search on the processor, with the same answers. {lack}")
-        self._begin(choice, holder, method, rows)
+        choice, method, rows, ids, next_id = state
+        self._begin(choice, _holder_for(rows), method, rows)
         self._held = self._held._replace(next_id=next_id)
         self.add(rows, ids)
 
@@ -113,11 +103,6 @@ class Index:
         """The method that searches the rows, or the oldest of them, and the reason for it."""
         parts = self._held.parts
         return parts[0].method.plan if parts else Plan("sweep", "There are no rows.")
-
-    @property
-    def device(self) -> str:
-        """The name of the device that searches."""
-        return self._held.holder.name
 
     @property
     def rows(self) -> NDArray[Any]:
@@ -234,12 +219,9 @@ class Index:
         return other
 
 
-def _holder_for(rows: Any, name: str) -> Holder:
-    holder = open_device(name)
+def _holder_for(rows: Any) -> Holder:
     if not checks.is_sparse(rows):
-        return holder
-    if holder.name != "cpu":
-        raise InputError("Sparse rows are searched on the device 'cpu' only.")
+        return Holder()
     from nearkin.search.sparse.holder import SparseHolder  # SciPy is slow to import.
 
     return SparseHolder()
@@ -255,7 +237,7 @@ def _completed(choice: Choice, holder: Holder, rows: Array) -> Choice:
     if not rows.shape[0]:
         raise InputError(f"The metric {choice.name!r} needs rows to estimate its parameters from.")
     holder.check_values(rows, Metric(), "rows")
-    return choice.completed(holder.on_host(rows))
+    return choice.completed(rows)
 
 
 def _created(choice: Choice, rows: Array) -> Metric:

@@ -174,7 +174,7 @@ class Segments(NamedTuple):
         return np.concatenate([np.empty(0, np.int64), *(p.remaining(p.ids) for p in self.parts)])
 
     def rows(self, columns: int) -> Any:
-        """Give the remaining rows, in the processor's memory."""
+        """Give the remaining rows."""
         return self.holder.shown([part.remaining(part.rows) for part in self.parts], columns)
 
     def under(self, metric: Metric, wanted: str) -> "Segments":
