@@ -109,7 +109,8 @@ def test_a_whole_search(form):
         for pattern in PATTERNS:
             for columns, queries in ((21, 50), (210, 1), (210, 50)):
                 stored, asked = rows_and_queries(pattern, 0, 5000, columns, queries)
-                assert_nearest(Index(stored).search(asked, 10), all_distances(asked, stored))
+                hits = Index(stored, method="scan").search(asked, 10)
+                assert_nearest(hits, all_distances(asked, stored))
         print(CHOSEN.name)
     """
     assert run_python(code, NEARKIN_INSTRUCTIONS=form.name) == form.name

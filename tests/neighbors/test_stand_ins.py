@@ -238,3 +238,30 @@ def test_fitting_in_parts_is_fitting_at_once(estimator, y):
 def test_degrees_are_refused_under_haversine():
     with pytest.raises(ValueError, match="radians"):
         ours.NearestNeighbors(metric="haversine").fit([[51.5, -0.1]])
+
+
+def test_none_reaches_a_metric_function():
+    def capped(left, right, cap=0.1):
+        return min(abs(left - right).sum(), cap or np.inf)
+
+    options = {"metric": capped, "metric_params": {"cap": None}}
+    alike(lambda home: home.NearestNeighbors(**options).fit(X).kneighbors(Q[:3]))
+
+
+def test_a_refused_fit_leaves_the_estimator_as_it_was():
+    fitted = ours.KNeighborsRegressor().fit(X, NUMBERS)
+    before = fitted.predict(Q)
+    with pytest.raises(ValueError, match="NaN"):
+        fitted.fit(np.full((300, 9), np.nan), NUMBERS)
+    np.testing.assert_array_equal(fitted.predict(Q), before)
+
+
+def test_a_batch_may_weigh_nothing_or_lack_a_weighted_class():
+    fitted = ours.KNeighborsClassifier(3, class_weight={2: 6}).partial_fit([[0], [1]], [0, 1])
+    fitted.partial_fit([[0]], [0], sample_weight=[0]).partial_fit([[2]], [2])
+    np.testing.assert_allclose(fitted.predict_proba([[0]]), [[1 / 8, 1 / 8, 6 / 8]])
+
+
+def test_outlier_factors_need_distances_that_are_not_negative():
+    with pytest.raises(ValueError, match="not negative"):
+        ours.LocalOutlierFactor(metric="inner_product").fit(X)

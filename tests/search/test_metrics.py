@@ -156,6 +156,16 @@ def test_a_users_function(function, how):
     assert how in index.plan.reason
 
 
+def test_a_compiled_function_divides_as_numpy_does():
+    index = Index(ROWS, metric=lambda left, right: 1 / (1 + 1 / np.abs(left - right).sum()))
+    assert index.search(ROWS[3], 1).distances.tolist() == [[0]]
+
+
+def test_repeated_truths_in_a_sparse_matrix_are_one():
+    rows = scipy.sparse.coo_array(([True] * 3, ([0, 0, 1], [0, 0, 1])))
+    assert Index(rows).rows.toarray().tolist() == [[1, 0], [0, 1]]
+
+
 def test_a_functions_own_errors_reach_the_caller():
     with pytest.raises(IndexError):
         Index(ROWS, metric=lambda left, right: left[99]).search(QUERIES)
@@ -172,6 +182,10 @@ def test_every_name_can_be_created():
         ({"metric": "manhatan"}, "Did you mean 'manhattan'"),
         *(({"metric": "minkowski", "p": p}, "above 0") for p in (0, -1, np.nan, "3", None)),
         ({"metric": "minkowski", "p": 0.001}, "overflow"),
+        ({"metric": "minkowski", "p": 1, "metric_params": {"p": 3}}, "p is 1, but"),
+        ({"metric": plain, "weights": np.ones(6)}, "no column weights"),
+        ({"metric": lambda left, right: left - right}, "not NaN, infinity or an array"),
+        ({"X": ROWS * 1e-160, "metric": "mahalanobis"}, "Column 0 varies by"),
         ({"p": 3}, "only under the metric 'minkowski'"),
         ({"metric": "chi2"}, "not negative, but row"),
         ({"metric": "haversine"}, "needs 2 columns"),

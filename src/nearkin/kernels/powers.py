@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import inline
 from nearkin.kernels.lanes import (
@@ -19,8 +20,8 @@ from nearkin.kernels.lanes import (
 _MOST_MULTIPLIED = 16
 _LIFT = 200  # doublings that make any subnormal number normal
 # Series for log2((1 + s) / (1 - s)) / s in s², and for 2**x, with the highest power first.
-_LOGARITHM = np.array([2 / (2 * n + 1) / math.log(2) for n in reversed(range(11))])
-_EXPONENTIAL = np.array([math.log(2) ** n / math.factorial(n) for n in reversed(range(14))])
+_LOGARITHM = np.array([2 / (2 * n + 1) / math.log(2) for n in reversed(range(12))])
+_EXPONENTIAL = np.array([math.log(2) ** n / math.factorial(n) for n in reversed(range(16))])
 
 
 @inline
@@ -45,17 +46,21 @@ def _log2(number: Lanes) -> Lanes:
     exponent = exponent_of(lifted * math.sqrt(2))
     near_one = lifted * power_of_two(0.0 - exponent)
     step = (near_one - 1) / (near_one + 1)
-    series = step * 0
-    for coefficient in _LOGARITHM:
-        series = series * (step * step) + coefficient
-    return exponent - _LIFT + series * step
+    return exponent - _LIFT + _series(_LOGARITHM, step * step) * step
 
 
 @inline
 def _two_to_the(exponent: Lanes) -> Lanes:
     exponent = minimum(maximum(exponent, -1022.0), 1023.0)
     whole = nearest_whole(exponent)
-    series = whole * 0
-    for coefficient in _EXPONENTIAL:
-        series = series * (exponent - whole) + coefficient
-    return series * power_of_two(whole)
+    return _series(_EXPONENTIAL, exponent - whole) * power_of_two(whole)
+
+
+@inline
+def _series(terms: NDArray[np.float64], x: Lanes) -> Lanes:
+    """Take four terms at a step, so that fewer operations wait for each other."""
+    square, result = x * x, x * 0
+    for n in range(0, len(terms), 4):
+        four = (x * terms[n] + terms[n + 1]) * square + (x * terms[n + 2] + terms[n + 3])
+        result = result * (square * square) + four if n else four
+    return result

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from nearkin.errors import InputError, choices, listed
@@ -60,11 +60,18 @@ class Choice(NamedTuple):
     @classmethod
     def of(cls, name: Any, p: Any, weights: Any, others: dict[str, Any] | None) -> "Choice":
         """Gather `Index`'s arguments."""
+        if not isinstance(others, Mapping | None):
+            raise InputError(f"metric_params must be a dict, not {others!r}.")
         kind, parameters = metric_named(name), copy.deepcopy(dict(others or {}))
+        if kind is not Function:
+            parameters = {key: value for key, value in parameters.items() if value is not None}
         if weights is not None:
+            if kind is Function:
+                raise InputError("A metric function takes no column weights. Use metric_params.")
             parameters["w"] = copy.deepcopy(weights)
         if kind is minkowski.Minkowski:
-            parameters.setdefault("p", p)
+            if parameters.setdefault("p", p) is not p and p not in (2, parameters["p"]):
+                raise InputError(f"p is {p!r}, but metric_params gives {parameters['p']!r}.")
         elif p != 2:
             raise InputError(
                 f"p={p!r} has a meaning only under the metric 'minkowski', not {name!r}."

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nearkin.errors import InputError
 from nearkin.kernels.lanes import Lanes, where
 from nearkin.kernels.vectors import Row, Vector, dot, sum_of
-from nearkin.metrics.parameters import as_parameter
+from nearkin.metrics.parameters import as_parameter, check_spread
 from nearkin.metrics.protocol import Metric
 from nearkin.metrics.termwise import Termwise, key_between
 
@@ -88,9 +88,10 @@ class Standardised(Weighted):
     def estimate(cls, rows: NDArray[Any], given: dict[str, Any]) -> dict[str, Any]:
         if "V" in given:
             return given
-        variances = np.var(rows, axis=0, dtype=np.float64, ddof=len(rows) > 1)
-        # A constant column's variance may come out as rounding noise. It is left unscaled.
-        return {**given, "V": np.where(rows.min(axis=0) < rows.max(axis=0), variances, 1)}
+        offsets = rows - middle_of(rows)  # A constant column is then exactly zero.
+        check_spread(offsets)
+        variances = offsets.var(axis=0, ddof=len(rows) > 1)
+        return {**given, "V": np.where(variances > 0, variances, 1)}
 
 
 class WithGaps(Termwise):

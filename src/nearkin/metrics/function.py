@@ -18,12 +18,13 @@ from nearkin.metrics.protocol import Metric
 _VECTOR = types.Array(types.float64, 1, "C", readonly=True)
 _SOCKET = Socket(types.float64, _VECTOR, _VECTOR)
 _call = _SOCKET.call
-NOT_A_DISTANCE = "The metric function gave NaN or infinity. It must give a finite number."
+NOT_A_DISTANCE = "The metric function must give a finite number: not NaN, infinity or an array."
 
 
 class Function(Metric):
     """Nothing is known of it, so every row is measured. With no `address`, Python calls it."""
 
+    can_be_negative = True
     suits_tables = False
     has_keys = False
     is_euclidean = False
@@ -55,7 +56,7 @@ def _compiled(function: Callable[..., Any]) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             plain = getattr(function, "py_func", function)
-            compiled = numba.njit(boundscheck=True)(plain)
+            compiled = numba.njit(boundscheck=True, error_model="numpy")(plain)
             compiled.compile(types.float64(_VECTOR, _VECTOR))
             return compiled
     except Exception:  # Numba has no one type for all that it cannot compile.

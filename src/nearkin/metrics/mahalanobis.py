@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nearkin.errors import InputError
 from nearkin.kernels.vectors import Row, Vector, dot, multiply
 from nearkin.metrics.euclidean import middle_of
-from nearkin.metrics.parameters import as_parameter
+from nearkin.metrics.parameters import as_parameter, check_spread
 from nearkin.metrics.protocol import Metric
 
 _NEGLIGIBLE = 1e-12  # of the largest eigenvalue
@@ -50,6 +50,7 @@ class Mahalanobis(Metric):
         if (rows == rows[0]).all():
             raise InputError("A covariance needs two different rows. Give the metric V or VI.")
         offsets = rows - middle_of(rows)  # A constant column is then exactly zero.
+        check_spread(offsets)
         return {**given, "V": np.atleast_2d(np.cov(offsets, rowvar=False))}
 
     @property

@@ -56,6 +56,7 @@ def _rescaled(metric: Metric, query: Vector, row: Row) -> float:
 class Minkowski(Termwise):
     """Bounds are taken on the sum, so they need no triangle inequality, which p < 1 lacks."""
 
+    suits_tables = False  # They have no p to give it.
     is_plain = False
 
     @classmethod

@@ -36,3 +36,13 @@ def as_weights(values: Any, columns: int) -> NDArray[np.float64]:
     if weights[weights > 0].min() < 1 / _LARGEST:
         raise InputError(f"The metric's weights must be 0, or at least {1 / _LARGEST:g}.")
     return weights
+
+
+def check_spread(offsets: NDArray[np.float64]) -> None:
+    """Require that each column that varies has a variance that could be a parameter."""
+    sizes, most = np.abs(offsets).max(axis=0), _LARGEST**0.4
+    if (beyond := (sizes > most) | ((sizes > 0) & (sizes < 1 / most))).any():
+        raise InputError(
+            f"Column {beyond.argmax()} varies by about {sizes[beyond.argmax()]:.0e}, but a "
+            f"variance is estimated only from {1 / most:.0e} to {most:.0e}. Rescale it."
+        )

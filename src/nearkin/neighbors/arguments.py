@@ -35,7 +35,7 @@ def effective_metric(estimator: Any) -> tuple[Any, dict[str, Any]]:
 
 def index_arguments(metric: Any, parameters: dict[str, Any]) -> dict[str, Any]:
     """Give the arguments that make an `Index` measure by an effective metric."""
-    parameters = {name: value for name, value in parameters.items() if value is not None}
+    parameters = dict(parameters)
     if isinstance(metric, DistanceMetric):
         metric, parameters = _unpacked(metric)
     elif metric == "pyfunc":

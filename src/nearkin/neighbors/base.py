@@ -1,5 +1,7 @@
 """What every estimator shares: its arguments, its index, and the checks on its input."""
 
+import contextlib
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -43,6 +45,21 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _take(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()`, each under its own name."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    @contextlib.contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Leave the estimator as it was if its input is refused."""
+        before = dict(self.__dict__)
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _fit_rows(self, X: Any, afresh: bool = True) -> None:
+        """Check and store rows that have no targets."""
+        with self._fitting():
+            self._store(self._checked(X, afresh=afresh)[0], afresh)
 
     def _checked(self, X: Any, y: Any = NO_TARGETS, afresh: bool = True) -> tuple[Any, Any]:
         """Check the arguments, and rows and targets that are to be stored."""

@@ -45,20 +45,22 @@ def _output(y: Any, earlier: _Output | None, declared: Any) -> _Output:
     return _Output(classes, labels, np.bincount(labels, minlength=len(classes)))
 
 
-def _class_weights(given: Any, output: _Output, votes: NDArray[np.float64]) -> Any:
+def _class_weights(given: Any, output: _Output, votes: NDArray[np.float64], is_whole: bool) -> Any:
     if given is None:
         return None
     if given == "balanced":
         totals = np.bincount(output.labels, votes, len(output.classes))
         return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    if not isinstance(given, dict):
+        raise InputError(f"A class_weight must be a dict or 'balanced', not {given!r}.")
     classes = output.classes.tolist()
-    if (unknown := [each for each in given if each not in classes]) and set(classes) - set(given):
+    unknown = [each for each in given if each not in classes]
+    if is_whole and unknown and set(classes) - set(given):  # It is likely a slip of the pen.
         raise InputError(
             f"class_weight names {listed(unknown)}, but the classes are {listed(classes)}."
         )
     weights = np.array([given.get(each, 1) for each in classes], np.float64)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError("Each class_weight must be a finite number, and not negative.")
+    voting.check_votes(weights, "class_weight")
     return weights
 
 
@@ -67,10 +69,15 @@ class _Classifier(ClassifierMixin, Voter):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Store more rows. New classes may appear at any time, or be declared in `classes`."""
-        return self._learn(X, y, sample_weight, not hasattr(self, "_index"), classes=classes)
+        return self._learn(X, y, sample_weight, not hasattr(self, "_index"), classes, False)
 
     def _targets(
-        self, y: Any, votes: NDArray[np.float64], afresh: bool, classes: Any = None
+        self,
+        y: Any,
+        votes: NDArray[np.float64],
+        afresh: bool,
+        classes: Any = None,
+        is_whole: bool = True,
     ) -> dict[str, Any]:
         is_2d = y.ndim == 2 and y.shape[1] > 1
         y = y if is_2d else column_or_1d(y, warn=True)
@@ -85,7 +92,7 @@ class _Classifier(ClassifierMixin, Voter):
                 f"y has {count} column(s). Earlier targets, classes and class_weight must match."
             )
         outputs = [
-            output._replace(weights=_class_weights(its, output, votes))
+            output._replace(weights=_class_weights(its, output, votes, is_whole))
             for output, its in zip(map(_output, columns, earlier, declared), wanted, strict=True)
         ]
         found = [output.classes for output in outputs]
@@ -183,9 +190,9 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoter):
         self._take(locals())
 
     def _targets(
-        self, y: Any, votes: NDArray[np.float64], afresh: bool, classes: Any = None
+        self, y: Any, votes: NDArray[np.float64], afresh: bool, *more: Any
     ) -> dict[str, Any]:
-        learned = super()._targets(y, votes, afresh, classes)
+        learned = super()._targets(y, votes, afresh, *more)
         outputs, given = learned["_outputs"], self.outlier_label
         if given is None and self.class_weight is not None:
             given = "most_frequent"  # Class weights state a prior, which needs no neighbours.

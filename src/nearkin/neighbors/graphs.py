@@ -19,7 +19,7 @@ _OWN_ARGUMENTS = {
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store a copy of the rows."""
-        self._store(self._checked(X)[0])
+        self._fit_rows(X)
         self._n_features_out = self.n_samples_fit_
         return self
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
+from nearkin.errors import InputError
 from nearkin.neighbors.queries import KNeighborsBase
 
 _USUAL_OFFSET = -1.5
@@ -44,7 +45,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store a copy of the rows, and score each against the others."""
-        self._store(self._checked(X)[0])
+        self._fit_rows(X)
         if self.n_neighbors > self.n_samples_fit_:
             warnings.warn(
                 f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples "
@@ -53,6 +54,8 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
             )
         self.n_neighbors_ = max(min(self.n_neighbors, self.n_samples_fit_ - 1), 1)
         distances, ids = self.kneighbors(None, self.n_neighbors_)
+        if distances.min() < 0:
+            raise InputError("An outlier factor needs distances that are not negative.")
         self._reaches = distances[:, -1].copy()
         spreads = self._spreads(distances, ids)
         self._densities = 1 / spreads

@@ -18,7 +18,7 @@ class _Regressor(RegressorMixin, Voter):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Store more rows."""
-        return self._learn(X, y, sample_weight, afresh=not hasattr(self, "_index"))
+        return self._learn(X, y, sample_weight, not hasattr(self, "_index"))
 
     def _targets(self, y: Any, votes: NDArray[np.float64], afresh: bool) -> dict[str, Any]:
         y = np.array(y, np.float64)

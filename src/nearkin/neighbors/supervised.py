@@ -4,14 +4,21 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import _check_sample_weight
 
 from nearkin import voting
 from nearkin.errors import InputError
-from nearkin.metrics import METRICS
 from nearkin.neighbors.base import NeighborsBase
 from nearkin.neighbors.queries import KNeighborsBase, RadiusNeighborsBase, as_objects
 from nearkin.search.radius import Lists
+
+
+def _as_votes(sample_weight: Any, rows: int) -> NDArray[np.float64]:
+    given = 1 if sample_weight is None else sample_weight
+    votes = np.full(rows, given, np.float64) if np.isscalar(given) else np.array(given, np.float64)
+    if votes.shape != (rows,):
+        raise InputError(f"sample_weight has the shape {votes.shape}, but there are {rows:,} rows.")
+    voting.check_votes(votes, "sample_weight")
+    return votes
 
 
 class Voter(NeighborsBase):
@@ -22,17 +29,17 @@ class Voter(NeighborsBase):
 
         A row's `sample_weight` multiplies its vote. With a weight of 0, it takes no voter's place.
         """
-        return self._learn(X, y, sample_weight, afresh=True)
+        return self._learn(X, y, sample_weight, True)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, afresh: bool, **more: Any) -> Self:
-        """All is checked before anything is kept."""
-        rows, y = self._checked(X, y, afresh)
-        votes = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
-        votes = votes.copy() if afresh else np.concatenate([self._votes, votes])
-        if not votes.any():
-            raise InputError("Sample weights must contain at least one non-zero number.")
-        learned = self._targets(y, votes, afresh, **more)
-        self._store(rows, afresh)
+    def _learn(self, X: Any, y: Any, sample_weight: Any, afresh: bool, *more: Any) -> Self:
+        with self._fitting():
+            rows, y = self._checked(X, y, afresh)
+            votes = _as_votes(sample_weight, len(y))
+            votes = votes if afresh else np.concatenate([self._votes, votes])
+            if not votes.any():
+                raise InputError("Sample weights must contain at least one non-zero number.")
+            learned = self._targets(y, votes, afresh, *more)
+            self._store(rows, afresh)
         self._votes: NDArray[np.float64] = votes
         self._voters = None if votes.all() else np.flatnonzero(votes)
         self._is_even = bool((votes == 1).all())
@@ -50,11 +57,10 @@ class Voter(NeighborsBase):
     def _weighed(
         self, ballots: voting.Ballots, weighting: Any, shape: Any = (-1,)
     ) -> voting.Ballots:
-        kind = METRICS.get(self.effective_metric_)
-        if weighting == "distance" and kind and kind.can_be_negative:
+        if weighting == "distance" and ballots.distances.min(initial=0) < 0:
             raise InputError(
-                f"Distances under {self.effective_metric_!r} can be negative, so "
-                "weights='distance' has no meaning. Use 'uniform' or a function."
+                "This metric's distances can be negative, so weights='distance' has no meaning. "
+                "Use 'uniform' or a function."
             )
         if not self._is_even:
             ballots = ballots._replace(votes=self._votes[ballots.voters])

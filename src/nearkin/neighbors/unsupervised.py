@@ -24,11 +24,10 @@ class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store a copy of the rows."""
-        self._store(self._checked(X)[0])
+        self._fit_rows(X)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Store more rows, which are numbered after the others."""
-        afresh = not hasattr(self, "_index")
-        self._store(self._checked(X, afresh=afresh)[0], afresh)
+        self._fit_rows(X, afresh=not hasattr(self, "_index"))
         return self

@@ -27,8 +27,8 @@ class Calling:
         for number, given in enumerate(queries):
             query = given.astype(np.float64)
             rows.flags.writeable = query.flags.writeable = False
-            distances = np.fromiter((self._function(query, row) for row in rows), np.float64)
-            if not np.isfinite(distances).all():
+            distances = np.array([self._function(query, row) for row in rows], np.float64)
+            if distances.ndim != 1 or not np.isfinite(distances).all():
                 raise InputError(NOT_A_DISTANCE)
             rank_given(self._names, rules, hits, number, numbers, distances)
         return hits

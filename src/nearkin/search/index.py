@@ -152,7 +152,7 @@ class Index:
             p: Its power, if it is "minkowski".
         """
         queries = self._as_vectors(Q, "queries")
-        held = self._held if metric is None and p == 2 else self._under(metric, p, queries)
+        held = self._under(metric, p, queries)
         if allow is None and exclude is None:
             return _search(held, queries, k, _NO_RULES)
         return _search(held, queries, k, _rules(held, queries.shape[0], allow, exclude))
@@ -171,7 +171,7 @@ class Index:
         The radius is one distance for all queries, or one for each.
         """
         queries = self._as_vectors(Q, "queries")
-        held = self._held if metric is None and p == 2 else self._under(metric, p, queries)
+        held = self._under(metric, p, queries)
         radii = checks.as_radii(radius, queries.shape[0], held.metric)
         rules = [its._replace(radii=radii) for its in _rules(held, len(radii), allow, exclude)]
         queries = _checked(held, queries)
@@ -206,6 +206,8 @@ class Index:
 
     def _under(self, metric: MetricName | None, p: float, queries: Array) -> Segments:
         """Give the rows under another metric. The last such is kept, until the rows change."""
+        if metric is None and p == 2:
+            return self._held
         if metric is None:
             raise InputError(f"p={p!r} needs metric='minkowski' in the same call.")
         held, kept, choice = self._held, self._other, Choice.of(metric, p, None, None)
@@ -215,7 +217,8 @@ class Index:
         rows = held.rows(self._columns) if _is_estimated(choice) else queries
         created = _created(_completed(choice, held.holder, rows), rows)
         other = held.under(created, "sweep" if is_few else "auto")
-        self._other = held, choice, is_few, other
+        if not callable(metric):  # A function may read global variables that have changed.
+            self._other = held, choice, is_few, other
         return other
 
 

@@ -45,7 +45,7 @@ def _turnout(ballots: Ballots) -> NDArray[np.float64]:
     if not totals.all():
         raise InputError(
             "All neighbours of some query have zero weights, so it has no answer. "
-            "Use weights that stay above zero for the nearest neighbour."
+            "Keep weights and class_weight above zero for the nearest neighbour."
         )
     return totals
 

@@ -13,7 +13,8 @@ from nearkin.voting.ballots import Ballots
 Weighting: TypeAlias = str | Callable[[NDArray[np.float64]], ArrayLike]
 
 WEIGHTINGS = ("uniform", "distance")
-_BOUNDLESS = 1e290  # a weight past this counts as infinite, so that no sum overflows
+_BOUNDLESS = 1e200  # a weight past this counts as infinite, so that no sum overflows
+_MOST_VOTES = 1e40  # for a row, and for a class
 
 
 def weigh(ballots: Ballots, weighting: Weighting, shape: tuple[int, ...] = (-1,)) -> Ballots:
@@ -31,6 +32,12 @@ def weigh(ballots: Ballots, weighting: Weighting, shape: tuple[int, ...] = (-1,)
             weights = _ask(weighting, ballots.distances.reshape(shape).copy())
     _multiply_votes(ballots, weights)
     return ballots._replace(votes=weights)
+
+
+def check_votes(votes: NDArray[np.float64], name: str) -> None:
+    """Require factors whose products and sums cannot overflow."""
+    if not ((votes >= 0) & (votes <= _MOST_VOTES)).all():
+        raise InputError(f"Each {name} must be a number from 0 to {_MOST_VOTES:g}.")
 
 
 def _ask(

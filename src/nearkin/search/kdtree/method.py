@@ -39,7 +39,7 @@ class KdTree:
         """Find the k nearest eligible rows for each query."""
         count, hits = len(queries), blank_hits(len(queries), k)
         layout, matrix, width = self._layout, matrix_of(queries), self._layout.gauge.width
-        leaves = min(1.7**width, len(self._rows) / 20)
+        leaves = min(1.7 ** min(width, 40), len(self._rows) / 20)
         cycles = count * (400 + 100 * k + leaves * (100 + 10 * width))
         threads = threads_for(cycles)
         batches = min(count, 1 if threads == 1 else 8 * threads)

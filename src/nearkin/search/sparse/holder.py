@@ -28,13 +28,13 @@ class SparseHolder(Holder):
             raise InputError(f"The {name} must be real numbers, not {values.dtype}.")
         matrix = values.reshape(1, -1) if values.ndim == 1 else values
         try:
-            matrix = scipy.sparse.csr_array(matrix.astype(np.float64))
+            matrix = scipy.sparse.csr_array(matrix, copy=True)
             matrix.check_format()
         except ValueError as error:
             raise InputError(f"The {name} are not a sound sparse matrix: {error}") from error
-        matrix.sum_duplicates()
+        matrix.sum_duplicates()  # in their own type, where True and True make True
         matrix.eliminate_zeros()
-        return matrix
+        return matrix.astype(np.float64, copy=False)
 
     def check_values(self, array: Array, metric: Metric, name: str) -> None:
         if not checks.is_sparse(array):
