@@ -56,17 +56,17 @@ def kernel(function: Function) -> Function:
 
 
 def steady_kernel(function: Function) -> Function:
-    """Like `kernel`, for a function whose arguments always have the same types and layouts.
+    """Like `kernel`, where the first argument's class settles all types and layouts.
 
     It skips Numba's look at them, which for nested tuples takes longer than a small search.
     """
     dispatcher: Any = kernel(function)
-    entry = None
+    entries: dict[type, Any] = {}
 
     def call(*arguments: Any) -> Any:
-        nonlocal entry
-        entry = entry or dispatcher.compile(tuple(map(typeof, arguments)))
-        return entry(*arguments)
+        if (kind := type(arguments[0])) not in entries:
+            entries[kind] = dispatcher.compile(tuple(map(typeof, arguments)))
+        return entries[kind](*arguments)
 
     return cast(Function, call)
 

@@ -22,6 +22,7 @@ from nearkin.search.sweep import Sweep
 
 METHODS: dict[str, Any] = {"tree": KdTree, "scan": Scan, "sweep": Sweep}
 _ALWAYS_TREE, _NEVER_TREE = 4, 64  # columns
+_MOST_DIRECTIONS = 5  # in which a tree can beat the Euclidean scan
 _PROBE_ROWS, _PROBE_QUERIES = 16_384, 48
 
 
@@ -52,10 +53,25 @@ def plan_for(metric: Metric, rows: NDArray[Any], wanted: str) -> Plan:
     other = "scan" if scans else "sweep"
     if columns > _NEVER_TREE:
         return Plan(other, f"With {columns:,} columns, a tree's boxes cost more than they save.")
+    # This spares most tables the sample trees, and so the wait for those to compile.
+    if metric.is_euclidean and (directions := _directions(rows)) > _MOST_DIRECTIONS:
+        return Plan(
+            "scan", f"The rows vary in about {directions:.0f} directions, too many for a tree."
+        )
     leaves = _leaves_visited(metric, rows)
     chosen = min("tree", other, key=lambda name: _cost(metric, name, count, columns, leaves))
     share = min(leaves * 23 / count, 1)
     return Plan(chosen, f"By a sample, a tree would visit about {share:.2%} of the rows.")
+
+
+def _directions(rows: NDArray[Any]) -> float:
+    """Count the directions of a sample's variance, each by its share: the participation ratio."""
+    sample = rows[:: len(rows) // 256 + 1].astype(np.float64)
+    sample /= np.abs(sample).max() or 1
+    sample -= sample.mean(axis=0)
+    sample /= np.abs(sample).max() or 1
+    covariance = np.einsum("ij,ik", sample, sample)
+    return float(np.trace(covariance) ** 2 / (np.sum(covariance**2) or 1))
 
 
 def _leaves_visited(metric: Metric, rows: NDArray[Any]) -> float:

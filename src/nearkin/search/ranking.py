@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nearkin.kernels.compiling import allocating, as_int, inline, inner, kernel
 from nearkin.kernels.lanes import DOUBLES
 from nearkin.kernels.select import Pairs, move_pair, precedes, sort_pairs
-from nearkin.search.protocol import Eligibility, Hits, blank_hits, is_eligible
+from nearkin.search.protocol import Eligibility, Hits, blank_hits, is_eligible, is_restricted
 from nearkin.search.twins import NO_TWIN
 
 _ANY_ID = np.iinfo(np.int64).max
@@ -71,6 +71,13 @@ def rank(
     """Rank rows that are new to a query, and their later twins. Give the k-th distance so far."""
     waiting, hits, size = ranking.waiting, ranking.hits, 0
     farthest, last_id = cutoff(ranking, query)
+    is_simple = not (len(ranking.names.twins) or is_restricted(ranking.rules))
+    if is_simple and len(rows) + DOUBLES < len(waiting.ids):  # No branch then follows the data.
+        for place in range(len(rows)):
+            waiting.distances[np.uintp(size)] = distances[place]
+            waiting.ids[np.uintp(size)] = ranking.names.ids[np.uint32(rows[place])]
+            size += distances[place] <= farthest
+        rows = rows[:0]
     for place in range(len(rows)):
         row, distance, wanted = as_int(rows[place]), distances[place], hits.ids.shape[1]
         while distance <= farthest and row != NO_TWIN and wanted:

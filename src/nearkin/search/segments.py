@@ -154,10 +154,10 @@ class Segments(NamedTuple):
 
     def nearest(self, queries: Array, k: int, rules: Iterable[Eligibility]) -> Hits:
         """Search each segment under its own rules, where k is at most the row count."""
-        found = (
-            part.nearest(queries, k, its) for part, its in zip(self.parts, rules, strict=False)
-        )
-        return next(found) if len(self.parts) == 1 else merged(found, queries.shape[0], k)
+        if len(self.parts) == 1:
+            return self.parts[0].nearest(queries, k, next(iter(rules)))
+        each = zip(self.parts, rules, strict=False)
+        return merged((part.nearest(queries, k, its) for part, its in each), queries.shape[0], k)
 
     def deal(self, rules: Eligibility) -> Iterator[Eligibility]:
         """Given rules for the remaining rows in order, give each segment its own."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import as_int, inline, inner, kernel
+from nearkin.kernels.compiling import as_int, inline, inner, kernel, steady_kernel
 from nearkin.kernels.lanes import (
     DOUBLES,
     Lanes,
@@ -123,7 +123,7 @@ def find_homes(
         homes[place] = node
 
 
-@kernel
+@steady_kernel
 def search_batch(
     shape: Metric,
     layout: Layout,
@@ -212,7 +212,7 @@ def _walk(
                 farthest = _rank(shape, layout, measurer, ranking, trail, query, size)
                 size, limit = 0, min(limit, limit_at(shape, gauge, farthest, placed))
             due = min(max(size + size // 2 + 2, k), full)
-    if size > k:
+    if size > k + DOUBLES * layout.keys_are_exact:  # A few more cost less to sort than to drop.
         limit = limit_beside(shape, gauge, bound_on_smallest(trail.keys, size, k), placed)
         size = _keep_within(trail, size, limit)
     _rank(shape, layout, measurer, ranking, trail, query, size)
