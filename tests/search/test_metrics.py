@@ -110,6 +110,7 @@ def test_sparse_rows_are_never_made_dense():
     index.remove([0])
     assert index.search(rows[[0]], 2).ids.tolist() == [[1, 2]]
     assert index.within(rows[[0]], 0.9).ids[0].tolist() == [1]
+    assert index.search([], 2).ids.shape == (0, 2)
     assert (index.rows != rows[1:]).nnz == 0
 
 
@@ -186,6 +187,7 @@ def test_every_name_can_be_created():
         ({"metric": plain, "weights": np.ones(6)}, "no column weights"),
         ({"metric": lambda left, right: left - right}, "not NaN, infinity or an array"),
         ({"X": ROWS * 1e-160, "metric": "mahalanobis"}, "Column 0 varies by"),
+        ({"X": scipy.sparse.eye_array(6), "method": "tree"}, "have one method"),
         ({"p": 3}, "only under the metric 'minkowski'"),
         ({"metric": "chi2"}, "not negative, but row"),
         ({"metric": "haversine"}, "needs 2 columns"),

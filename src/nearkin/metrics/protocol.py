@@ -34,7 +34,7 @@ class Metric(Parameters):
     """A distance. By default its keys are squared Euclidean distances between embedded vectors."""
 
     measures_from_origin = False  # whether moving all rows alike changes their distances
-    can_be_negative = False  # If so, a distance cannot weigh a vote.
+    can_be_negative = False  # whether a distance can be, and so a radius
     suits_tables = True  # whether it has a meaning between scaled columns of any sign
     allows_missing = False  # If so, values may be NaN, and a distance of NaN is no neighbour's.
     allows_sparse = False  # whether columns that are zero in both vectors can be left out

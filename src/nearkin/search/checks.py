@@ -131,12 +131,6 @@ def as_radii(radius: ArrayLike, queries: int, metric: Metric) -> NDArray[np.floa
     return np.full(queries, radii)
 
 
-def check_only_method(wanted: str, subject: str) -> None:
-    """Refuse a choice of method where there is none to make."""
-    if wanted != "auto":
-        raise InputError(f"{subject} one method, so it cannot be {wanted!r}. Use 'auto'.")
-
-
 def as_id_list(values: Any, name: str) -> NDArray[np.int64]:
     """Give a fresh one-dimensional int64 array."""
     unlisted = isinstance(values, Set | ValuesView | Iterator)

@@ -32,10 +32,6 @@ class Holder:
         kept.flags.writeable = False
         return kept
 
-    def fetch(self, queries: Array) -> Array:
-        """Give queries in the form that the method reads."""
-        return queries
-
     def like(self, rows: Array, others: Array) -> Array:
         """Give rows in the type of others, if that changes no value."""
         if rows.dtype == others.dtype:

@@ -174,7 +174,7 @@ class Index:
         held = self._under(metric, p, queries)
         radii = checks.as_radii(radius, queries.shape[0], held.metric)
         rules = [its._replace(radii=radii) for its in _rules(held, len(radii), allow, exclude)]
-        queries = _checked(held, queries)
+        held.holder.check_values(queries, held.metric, "queries")
 
         def search(chosen: NDArray[np.intp], k: int) -> Hits:
             return held.nearest(queries[chosen], k, (its.of_queries(chosen) for its in rules))
@@ -274,15 +274,10 @@ def _rules(
     ]
 
 
-def _checked(held: Segments, queries: Array) -> Array:
-    queries = held.holder.fetch(queries)
-    held.holder.check_values(queries, held.metric, "queries")
-    return queries
-
-
 def _search(held: Segments, queries: Array, k: int, rules: Iterable[Eligibility]) -> Hits:
     k = checks.as_k(k, held.size)
-    hits = held.nearest(_checked(held, queries), min(k, held.size), rules)
+    held.holder.check_values(queries, held.metric, "queries")
+    hits = held.nearest(queries, min(k, held.size), rules)
     may_be_short = rules is not _NO_RULES or held.metric.allows_missing
     if may_be_short and (hits.counts < hits.ids.shape[1]).any():
         unfilled = np.arange(hits.ids.shape[1]) >= hits.counts[:, None]

@@ -49,9 +49,6 @@ class SparseHolder(Holder):
     def keep(self, rows: Array, copy: bool) -> Array:
         return rows  # `as_numbers` made it.
 
-    def fetch(self, queries: Array) -> Array:
-        return scipy.sparse.csr_array(queries)
-
     def like(self, rows: Array, others: Array) -> Array:
         return rows
 
@@ -64,5 +61,8 @@ class SparseHolder(Holder):
     def method(
         self, metric: Metric, rows: Array, ids: NDArray[np.int64], wanted: str
     ) -> PlannedMethod:
-        checks.check_only_method(wanted, "Sparse rows have")
+        if wanted != "auto":
+            raise InputError(
+                f"Sparse rows have one method, so it cannot be {wanted!r}. Use 'auto'."
+            )
         return Inverted(metric, rows, ids)

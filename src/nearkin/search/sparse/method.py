@@ -82,6 +82,7 @@ class Inverted:
 
     def nearest(self, queries: Any, k: int, rules: Eligibility) -> Hits:
         """Find the k nearest eligible rows for each query."""
+        queries = scipy.sparse.csr_array(queries)  # An empty list is still dense.
         count, lines, layout = queries.shape[0], _lines_of(queries), self._layout
         hits, longest = blank_hits(count, k), int(np.diff(lines.starts).max(initial=0))
         cycles = count * (5 * len(layout.names.ids) + 200 * k * (layout.longest + 50))
