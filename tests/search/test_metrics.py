@@ -76,13 +76,26 @@ def test_no_bound_loses_a_row(metric, p, seed, pattern, rows, columns, k, scale)
     ranked = [sweep.search(query, max(rows, k)) for query in asked]
     ids, distances, counts = (np.concatenate(each) for each in zip(*ranked, strict=True))
     radii = np.nan_to_num(distances[:, k // 2], posinf=1)
-    for method in suitable(sweep._held.metric):
+    for method in suitable(sweep._held.metric, sweep.rows):
         index = Index(stored, method=method, **options)
         assert_same(index.search(asked, k), (ids[:, :k], distances[:, :k], np.minimum(counts, k)))
         near = index.within(asked, radii)
         assert_same(
             near.ids, [its[own <= r] for its, own, r in zip(ids, distances, radii, strict=True)]
         )
+
+
+@pytest.mark.parametrize("columns", [11, 64, 65, 700])
+def test_two_valued_columns_are_searched_as_bits(columns):
+    random = np.random.default_rng(columns)
+    values = random.integers(-3, 4, (2, columns))  # Some columns have only one.
+    rows = np.where(random.random((5000, columns)) < 0.3, *values)
+    queries = np.where(random.random((40, columns)) < 0.1, 9, rows[:40])  # No row has a 9.
+    index = Index(rows, metric="hamming")
+    assert index.plan.method == "scan"
+    assert_nearest(index.search(queries, 15), all_distances(queries, rows, "hamming"))
+    rows[[-2, -1], 0] = 5, 6
+    assert Index(rows, metric="hamming").plan.method != "scan"
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,7 @@ _register_operator("mul imul", ir.IRBuilder.fmul)
 _register_operator("truediv", ir.IRBuilder.fdiv)
 _register_operator("and_", ir.IRBuilder.and_)
 _register_operator("or_", ir.IRBuilder.or_)
+_register_operator("xor", ir.IRBuilder.xor)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "eq": "==", "ne": "!="}.items():
     _register_operator(_name, functools.partial(_compare, _symbol), gives_truth=True)
 type_callable(abs)(lambda _: lambda kind: kind if isinstance(kind, _LanesType) else None)
@@ -168,6 +169,19 @@ def _as_bits(builder: ir.IRBuilder, value: ir.Value) -> tuple[ir.Value, Callable
     count = getattr(value.type, "count", 0)
     kind = ir.VectorType(_I64, count) if count else _I64
     return builder.bitcast(value, kind), lambda number: kind([number] * count if count else number)
+
+
+def _small_to_double(builder: ir.IRBuilder, whole: ir.Value) -> ir.Value:
+    """AVX2 has no instruction for it."""
+    kind, constant = ir.VectorType(ir.DoubleType(), DOUBLES), whole.type([_TWO_TO_52] * DOUBLES)
+    shifted = builder.bitcast(builder.or_(whole, constant), kind)
+    return builder.fsub(shifted, builder.bitcast(constant, kind))
+
+
+@intrinsic
+def as_doubles(_: Any, counts: Any) -> Lowering:
+    """Convert 64-bit lanes from 0 to 2**52."""
+    return _LanesType(types.float64)(counts), lambda _, b, __, given: _small_to_double(b, given[0])
 
 
 @intrinsic
@@ -272,7 +286,9 @@ def bits_of(_: Any, truths: Any) -> Lowering:
 
 @intrinsic
 def count_bits(_: Any, bits: Any) -> Lowering:
-    """Count the bits that are set."""
+    """Count the bits that are set, in a number or in each 64-bit lane."""
+    if isinstance(bits, _LanesType):
+        return _lanewise(lambda b, lanes: call(b, "llvm.ctpop.v8i64", lanes.type, lanes), bits)
     return types.intp(types.intp), lambda _, builder, __, values: builder.ctpop(values[0])
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nearkin.kernels.compiling import as_int, inline, inner
 from nearkin.kernels.lanes import (
     DOUBLES,
+    Lanes,
     bits_of,
     count_bits,
     filled,
@@ -20,13 +21,51 @@ from nearkin.kernels.lanes import (
     lowest,
     maximum,
     minimum,
+    pack,
     store,
     where,
 )
 
 _MOST_HALVINGS = 24
-_FEW = 32  # up to this many values, comparing all pairs beats halving
+FEW = 4 * DOUBLES  # up to this many values, comparing all pairs beats halving
+_PLACES = np.arange(FEW, dtype=np.float64)
 _RUN = 128  # up to this length, comparing all pairs beats merging
+
+
+@inline
+def _count_below(values: NDArray[np.float64], count: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """For each of up to `FEW` values, count those that are smaller. It has no branch on them."""
+    first, second = load(values, 0), load(values, DOUBLES)
+    third, fourth = load(values, 2 * DOUBLES), load(values, 3 * DOUBLES)
+    firsts = seconds = thirds = fourths = filled(0.0)
+    for other in values[:count]:
+        firsts = where(other < first, firsts + 1.0, firsts)
+        seconds = where(other < second, seconds + 1.0, seconds)
+        thirds = where(other < third, thirds + 1.0, thirds)
+        fourths = where(other < fourth, fourths + 1.0, fourths)
+    return firsts, seconds, thirds, fourths
+
+
+@inline
+def kth_of_few(values: NDArray[np.float64], count: int, k: int) -> float:
+    """Like `kth_smallest`, for at most `FEW` values in an array at least that long."""
+    counts, most = _count_below(values, count), filled(-np.inf)
+    for part in range(FEW // DOUBLES):
+        is_early = (counts[part] < k) & (load(_PLACES, part * DOUBLES) < count)
+        most = maximum(most, where(is_early, load(values, part * DOUBLES), -np.inf))
+    return highest(most)
+
+
+@inline
+def order_of_few(values: NDArray[np.float64], count: int, order: NDArray[np.int32]) -> bool:
+    """List the places of at most `FEW` values, smallest first. Tell whether they all differ."""
+    counts, seen = _count_below(values, count), 0
+    for part in range(FEW // DOUBLES):
+        store(order, FEW + part * DOUBLES, counts[part])
+    for place in range(count):
+        order[np.uint32(order[FEW + place])] = place
+        seen += order[FEW + place]
+    return seen == count * (count - 1) // 2
 
 
 @inline
@@ -51,7 +90,7 @@ def bound_on_smallest(values: NDArray[np.float64], count: int, k: int) -> float:
 
     The values are finite and not negative, k <= count, and a vector's room follows them.
     """
-    if count <= _FEW:
+    if count <= FEW:
         return kth_smallest(values, count, k)
     store(values, count, filled(values[0]))
     least = most = load(values, 0)
@@ -72,6 +111,18 @@ def bound_on_smallest(values: NDArray[np.float64], count: int, k: int) -> float:
         high = middle if enough else high
         within = below if enough else within
     return high
+
+
+@inline
+def keep_within(keys: NDArray[np.float64], rows: NDArray[np.int32], size: int, limit: float) -> int:
+    """Close up the keys that are within a limit, and their rows with them. Count those."""
+    kept = 0
+    for start in range(0, size, DOUBLES):
+        bits = bits_of(load(keys, start) <= limit) & ((1 << min(size - start, DOUBLES)) - 1)
+        pack(keys, start, bits, keys, kept)
+        pack(rows, start, bits, rows, kept)
+        kept += count_bits(bits)
+    return kept
 
 
 class Pairs(NamedTuple):

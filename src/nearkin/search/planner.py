@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nearkin.errors import InputError, choices
 from nearkin.metrics import Function, Metric
 from nearkin.metrics.minkowski import Manhattan
+from nearkin.search.bitscan import BitScan, fits_bits
 from nearkin.search.bytescan import ByteScan, is_fine_enough
 from nearkin.search.calling import Calling
 from nearkin.search.kdtree import KdTree
@@ -21,21 +22,22 @@ from nearkin.search.scan import Scan
 from nearkin.search.sweep import Sweep
 
 METHODS: dict[str, Any] = {"tree": KdTree, "scan": Scan, "sweep": Sweep}
-_ALWAYS_TREE, _NEVER_TREE = 4, 64  # columns
+_ALWAYS_TREE, _NEVER_TREE = 6, 64  # columns
+_FEW_BITS = 10  # So few leave few distinct rows, which a tree holds once each.
 _MOST_DIRECTIONS = 5  # in which a tree can beat the Euclidean scan
 _PROBE_ROWS, _PROBE_QUERIES = 16_384, 48
 
 
-def suitable(metric: Metric) -> list[str]:
-    """Name the methods that can search under a metric."""
-    has_scan = metric.is_euclidean or type(metric) is Manhattan
+def suitable(metric: Metric, rows: NDArray[Any]) -> list[str]:
+    """Name the methods that can search these rows under a metric."""
+    has_scan = metric.is_euclidean or type(metric) is Manhattan or fits_bits(metric, rows)
     able = {"tree": metric.is_monotone, "scan": has_scan, "sweep": True}
     return [name for name in METHODS if able[name]]
 
 
 def plan_for(metric: Metric, rows: NDArray[Any], wanted: str) -> Plan:
     """Say which method to use, and why."""
-    able, (count, columns) = suitable(metric), rows.shape
+    able, (count, columns) = suitable(metric, rows), rows.shape
     if wanted != "auto":
         if wanted not in able:
             raise InputError(f"This metric has no method {wanted!r}. {choices(wanted, able)}")
@@ -45,9 +47,11 @@ def plan_for(metric: Metric, rows: NDArray[Any], wanted: str) -> Plan:
             "Numba compiled it" if metric.address else "Numba cannot compile it, so Python calls it"
         )
         return Plan("sweep", f"Nothing bounds a function, so every row is measured. {how}.")
+    if "scan" in able and _counts_bits(metric) and (columns > _FEW_BITS or "tree" not in able):
+        return Plan("scan", "Each column fits in one bit.")
     if "tree" not in able:
         return Plan("sweep", "No box can bound this metric.")
-    if columns <= _ALWAYS_TREE:
+    if columns <= (_FEW_BITS if "scan" in able and _counts_bits(metric) else _ALWAYS_TREE):
         return Plan("tree", f"With {columns} column(s), a tree passes over nearly every row.")
     scans = "scan" in able and (metric.is_euclidean or is_fine_enough(metric, rows))
     other = "scan" if scans else "sweep"
@@ -62,6 +66,10 @@ def plan_for(metric: Metric, rows: NDArray[Any], wanted: str) -> Plan:
     chosen = min("tree", other, key=lambda name: _cost(metric, name, count, columns, leaves))
     share = min(leaves * 23 / count, 1)
     return Plan(chosen, f"By a sample, a tree would visit about {share:.2%} of the rows.")
+
+
+def _counts_bits(metric: Metric) -> bool:
+    return not metric.is_euclidean and type(metric) is not Manhattan
 
 
 def _directions(rows: NDArray[Any]) -> float:
@@ -101,6 +109,8 @@ def _cost(metric: Metric, method: str, rows: int, columns: int, leaves: float) -
         return 3000 * rows**0.3 + rows * (columns + 2) / 6
     if metric.is_euclidean:  # It skips blocks where a tree would skip leaves.
         return 2500 * rows**0.2 + min(rows, 100 * leaves) * (columns + 24) / 100
+    if _counts_bits(metric):
+        return 2500 * rows**0.1 + rows * (columns + 256) / 400
     return 2500 * rows**0.25 + rows * (columns + 40) / 80
 
 
@@ -108,8 +118,9 @@ def build(metric: Metric, rows: NDArray[Any], ids: NDArray[np.int64], name: str)
     """Build the method of this name."""
     if isinstance(metric, Function) and not metric.address:
         return Calling(metric, rows, ids)
-    kind = ByteScan if name == "scan" and not metric.is_euclidean else METHODS[name]
-    return kind(metric, rows, ids)
+    if name == "scan" and not metric.is_euclidean:
+        return (BitScan if _counts_bits(metric) else ByteScan)(metric, rows, ids)
+    return METHODS[name](metric, rows, ids)
 
 
 class Planned:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import inline
+from nearkin.kernels.compiling import as_int, inline
+from nearkin.kernels.lanes import LINE_BYTES, prefetch
 
 _NO_NUMBERS = np.empty(0, np.int64)
 
@@ -31,9 +32,17 @@ class Hits(NamedTuple):
 
 def blank_hits(queries: int, k: int) -> Hits:
     """Allocate hits with no place filled. A method leaves the padding to `Index`."""
-    return Hits(
-        np.empty((queries, k), np.int64), np.empty((queries, k)), np.zeros(queries, np.int64)
-    )
+    both = np.empty((2, queries, k))  # One large allocation is reused; two are unmapped.
+    return Hits(both[0].view(np.int64), both[1], np.zeros(queries, np.int64))
+
+
+@inline
+def prefetch_hits(hits: Hits, query: int) -> None:
+    """Start fetching where a query's first hits will go."""
+    start = query * hits.ids.strides[0]
+    for line in range(0, 3 * LINE_BYTES, LINE_BYTES):
+        prefetch(as_int(hits.ids.ctypes.data) + start + line)
+        prefetch(as_int(hits.distances.ctypes.data) + start + line)
 
 
 class Eligibility(NamedTuple):

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import allocating, as_int, inline, inner, kernel
 from nearkin.kernels.lanes import DOUBLES
-from nearkin.kernels.select import Pairs, move_pair, precedes, sort_pairs
+from nearkin.kernels.select import FEW, Pairs, move_pair, order_of_few, precedes, sort_pairs
 from nearkin.search.protocol import Eligibility, Hits, blank_hits, is_eligible, is_restricted
-from nearkin.search.twins import NO_TWIN
+from nearkin.search.twins import NO_TWIN, NO_TWINS
 
 _ANY_ID = np.iinfo(np.int64).max
 
@@ -18,8 +18,20 @@ _ANY_ID = np.iinfo(np.int64).max
 class Names(NamedTuple):
     """What each row stands for in an answer."""
 
-    ids: NDArray[np.int64]
+    ids: NDArray[np.int64]  # or the first alone, if they count up from it
     twins: NDArray[np.int32]  # see `chain_twins`
+
+
+def names_of(ids: NDArray[np.int64], twins: NDArray[np.int32] = NO_TWINS) -> Names:
+    """Name rows. Most ids are row numbers, which need no wait for memory to look them up."""
+    counts_up = len(ids) and ids[-1] - ids[0] == len(ids) - 1 and (ids[1:] > ids[:-1]).all()
+    return Names(ids[:1] if counts_up else ids, twins)
+
+
+@inline
+def id_of(names: Names, row: int) -> int:
+    """Give a row's id."""
+    return as_int(names.ids[0] + row if len(names.ids) == 1 else names.ids[np.uint32(row)])
 
 
 class Ranking(NamedTuple):
@@ -30,6 +42,7 @@ class Ranking(NamedTuple):
     hits: Hits
     waiting: Pairs
     spare: Pairs
+    order: NDArray[np.int32]  # for `order_of_few`
 
 
 @inline
@@ -43,7 +56,8 @@ def new_ranking(names: Names, rules: Eligibility, hits: Hits) -> Ranking:
     """Allocate enough room that sorting to make more is rare."""
     room = hits.ids.shape[1] * 3 // 2 + 16 + DOUBLES
     distances, ids = np.empty((2, room)), np.empty((2, room), np.int64)
-    return Ranking(names, rules, hits, Pairs(distances[0], ids[0]), Pairs(distances[1], ids[1]))
+    waiting, spare = Pairs(distances[0], ids[0]), Pairs(distances[1], ids[1])
+    return Ranking(names, rules, hits, waiting, spare, np.empty(2 * FEW, np.int32))
 
 
 @inline
@@ -75,13 +89,13 @@ def rank(
     if is_simple and len(rows) + DOUBLES < len(waiting.ids):  # No branch then follows the data.
         for place in range(len(rows)):
             waiting.distances[np.uintp(size)] = distances[place]
-            waiting.ids[np.uintp(size)] = ranking.names.ids[np.uint32(rows[place])]
+            waiting.ids[np.uintp(size)] = id_of(ranking.names, as_int(rows[place]))
             size += distances[place] <= farthest
         rows = rows[:0]
     for place in range(len(rows)):
         row, distance, wanted = as_int(rows[place]), distances[place], hits.ids.shape[1]
         while distance <= farthest and row != NO_TWIN and wanted:
-            id_ = ranking.names.ids[row]
+            id_ = id_of(ranking.names, row)
             if not precedes(distance, id_, farthest, last_id):
                 break
             if is_eligible(ranking.rules, query, row):
@@ -94,6 +108,27 @@ def rank(
     if size:
         _admit(hits, query, sort_pairs(waiting, ranking.spare, size), size)
     return cutoff(ranking, query)[0]
+
+
+@inline
+def rank_first_few(
+    ranking: Ranking, query: int, rows: NDArray[np.int32], distances: NDArray[np.float64]
+) -> bool:
+    """Do as `rank` does, in the case of a query's first few eligible rows with no tie, or say no.
+
+    `distances` has room for `FEW`.
+    """
+    hits, order = ranking.hits, ranking.order
+    is_first = hits.counts[query] + len(ranking.names.twins) + len(ranking.rules.radii) == 0
+    if not (is_first and len(rows) <= FEW and order_of_few(distances, len(rows), order)):
+        return False
+    hits.counts[query] = count = min(len(rows), hits.ids.shape[1])
+    best = Pairs(hits.distances[query], hits.ids[query])
+    for place in range(count):
+        taken = np.uint32(order[place])
+        best.distances[place] = distances[taken]
+        best.ids[place] = id_of(ranking.names, as_int(rows[taken]))
+    return True
 
 
 @inner

@@ -13,13 +13,14 @@ from nearkin.metrics import Metric
 from nearkin.metrics.gauge import Gauge, gauge_of, read_embedded
 from nearkin.metrics.protocol import NO_PLACE
 from nearkin.search.kdtree.build import grow
-from nearkin.search.kdtree.walk import Layout, find_homes, search_batch
+from nearkin.search.kdtree.probes import Layout
+from nearkin.search.kdtree.walk import find_homes, search_batch
 from nearkin.search.keys import STRIP
 from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits, blank_hits
-from nearkin.search.ranking import Names
-from nearkin.search.twins import NO_TWINS, chain_twins
+from nearkin.search.ranking import Names, names_of
+from nearkin.search.twins import chain_twins
 
-_CACHED_VALUES = 1 << 17  # With more than this in the tree, queries are sorted to share leaves.
+_CACHED_VALUES = 1 << 19  # With more than this in the tree, queries are sorted to share leaves.
 _HOME_ROWS = 1000
 
 
@@ -29,11 +30,11 @@ class KdTree:
     def __init__(self, metric: Metric, rows: NDArray[Any], ids: NDArray[np.int64]) -> None:
         self._rows, self._shape, gauge = rows, metric.shape, gauge_of(metric, rows)
         everyone = np.arange(len(rows), dtype=np.int32)
-        self._layout, repeats = _lay_out(metric, gauge, rows, everyone, Names(ids, NO_TWINS))
+        self._layout, repeats = _lay_out(metric, gauge, rows, everyone, names_of(ids))
         if repeats > 16 * STRIP or len(self._layout.unembedded) > STRIP:
             firsts, twins = chain_twins(rows, ids)
             if len(twins):  # Looking for them first would slow every build that has none.
-                self._layout = _lay_out(metric, gauge, rows, firsts, Names(ids, twins))[0]
+                self._layout = _lay_out(metric, gauge, rows, firsts, names_of(ids, twins))[0]
 
     def nearest(self, queries: NDArray[Any], k: int, rules: Eligibility) -> Hits:
         """Find the k nearest eligible rows for each query."""

@@ -1,105 +1,40 @@
-"""Take queries through the tree, each to its nearest child first.
-
-A query is steered by keys alone, and its rows are measured only at the end.
-"""
+"""Take queries through the tree: by their scouted lists, or each to its nearest child first."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import as_int, inline, inner, kernel, steady_kernel
-from nearkin.kernels.lanes import (
-    DOUBLES,
-    Lanes,
-    bits_of,
-    count_bits,
-    filled,
-    load,
-    lowest,
-    lowest_bit,
-    maximum,
-    minimum,
-    pack,
-    pack_lanes,
-    store,
-    where,
-)
-from nearkin.kernels.matrix import Matrix, aligned_rows, prefetch_row, read_row
-from nearkin.kernels.select import bound_on_smallest
+from nearkin.kernels.compiling import inline, inner, kernel, steady_kernel
+from nearkin.kernels.lanes import DOUBLES, bits_of, filled, load, lowest, lowest_bit, store, where
+from nearkin.kernels.matrix import Matrix, aligned_rows, prefetch_row
+from nearkin.kernels.select import FEW, bound_on_smallest, keep_within
 from nearkin.kernels.threads import StopFlag, stopped
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics import protocol
-from nearkin.metrics.gauge import Gauge, Placed, read_embedded
 from nearkin.metrics.protocol import NO_PLACE, Metric
-from nearkin.search.kdtree.build import (
-    CHILDREN,
-    HIGHS,
-    LOWS,
-    MOST_DEPTH,
-    SIZE_BITS,
-    SIZE_MASK,
-    Tree,
-)
+from nearkin.search.finds import begin, most_found, placed_at, thin
+from nearkin.search.kdtree.build import CHILDREN, MOST_DEPTH, SIZE_BITS, SIZE_MASK
+from nearkin.search.kdtree.probes import Found, Layout, least_keys, new_found, place, visit
+from nearkin.search.kdtree.scouting import PARTY, UNLISTED, Party, descend, new_party, scout
 from nearkin.search.keys import (
     STRIP,
     Measurer,
-    bits_within,
     confirm,
-    first_limit,
-    limit_at,
     limit_beside,
     new_measurer,
-    strip_keys,
-    weight_of,
 )
-from nearkin.search.protocol import Eligibility, Hits, is_restricted
-from nearkin.search.ranking import Names, Ranking, any_eligible, new_ranking, rank
+from nearkin.search.protocol import Eligibility, Hits, prefetch_hits
+from nearkin.search.ranking import Ranking, new_ranking, rank, rank_first_few
 
 _LANES = np.arange(CHILDREN, dtype=np.int64)
-_AHEAD = 4  # queries that are fetched before their turn
-
-
-class Layout(NamedTuple):
-    """Everything that a tree search has built."""
-
-    gauge: Gauge
-    rows: Matrix
-    names: Names
-    tree: Tree
-    unembedded: NDArray[np.int32]  # the rows that have no position
-    placed: int  # the count of those that have
-    is_plain: bool
-    keys_are_exact: bool  # whether a key's length has the very bits of the distance
 
 
 class _Trail(NamedTuple):
-    """One query's way down, and the rows that it has found."""
+    """One query's way down."""
 
     bounds: NDArray[np.float64]  # [depth, child]: a least key; infinite once it is visited
     nodes: NDArray[np.int64]  # [depth]
-    keys: Vector
-    rows: NDArray[np.int32]
-
-
-@inline
-def _place(layout: Layout, queries: Matrix, query: int, point: Vector, scratch: Vector) -> Placed:
-    if not layout.is_plain:
-        return read_embedded(layout.gauge, queries, query, True, point, scratch)
-    read_row(queries, query, point)
-    return Placed(0.0, 1e-149)
-
-
-@inline
-def _least_keys(shape: Metric, tree: Tree, node: int, point: Vector) -> Lanes:
-    """Give the key to the nearest point of each child's box."""
-    total = filled(0.0)
-    for column in range(len(tree.points)):
-        box, asked = tree.boxes[node, column], filled(point[column])
-        nearest = minimum(maximum(asked, load(box[LOWS], 0)), load(box[HIGHS], 0))
-        term = protocol.term(shape, asked, nearest, weight_of(shape, column))
-        total = protocol.combine(shape, total, term)
-    return where(load(tree.links[node], 0) != 0, protocol.key(shape, total, total, 0.0), np.inf)
 
 
 @kernel
@@ -112,15 +47,15 @@ def find_homes(
     homes: NDArray[np.int32],
 ) -> None:
     """Give each query from `start` on the node that it is nearest, a few levels down."""
-    point, scratch = np.zeros(layout.gauge.width), np.zeros(layout.gauge.width + 2 * DOUBLES)
-    for place in range(len(homes)):
-        _place(layout, queries, start + place, point, scratch)
-        node = 0
-        for _ in range(levels):
-            bounds = _least_keys(shape, layout.tree, node, point)
-            link = layout.tree.links[node, lowest_bit(bits_of(bounds == lowest(bounds)))]
-            node += 0 if link & SIZE_MASK else link >> SIZE_BITS
-        homes[place] = node
+    party = new_party(layout.gauge.width, PARTY)
+    scratch = np.zeros(layout.gauge.width + 2 * DOUBLES)
+    for first in range(0, len(homes), PARTY):
+        size = min(len(homes) - first, PARTY)
+        for slot in range(size):
+            place(layout, queries, start + first + slot, party.points[slot], scratch)
+        descend(shape, layout.tree, party, size, levels)
+        for slot in range(size):
+            homes[first + slot] = party.nodes[slot]
 
 
 @steady_kernel
@@ -134,30 +69,49 @@ def search_batch(
     stop: StopFlag,
 ) -> int:
     """Answer the chosen queries, and give the number of leaves that they visited."""
-    gauge, room, visits = layout.gauge, 3 * hits.ids.shape[1] + 4 * STRIP, 0
-    ranking, measurer = (
-        new_ranking(layout.names, rules, hits),
-        new_measurer(gauge, layout.rows, queries, room),
-    )
-    trail = _Trail(
-        aligned_rows(MOST_DEPTH, CHILDREN, np.float64),
-        np.empty(MOST_DEPTH, np.int64),
-        np.empty(room + DOUBLES),
-        np.empty(room + DOUBLES, np.int32),
-    )
-    point, scratch = np.zeros(gauge.width), np.zeros(gauge.width + 2 * DOUBLES)
-    for turn in range(len(chosen)):
-        if stopped(stop):
-            break
-        prefetch_row(queries, chosen[min(turn + _AHEAD, len(chosen) - 1)])
-        query = chosen[turn]
-        placed = _place(layout, queries, query, point, scratch)
-        if placed.size == NO_PLACE:
-            _confirm_all(measurer, ranking, query, layout.tree.order[: layout.placed])
-        elif layout.placed:
-            visits += _walk(shape, layout, measurer, ranking, trail, query, point, placed)
-        if len(layout.unembedded):
-            _confirm_all(measurer, ranking, query, layout.unembedded)
+    gauge, room = layout.gauge, most_found(hits.ids.shape[1])
+    ranking = new_ranking(layout.names, rules, hits)
+    measurer = new_measurer(gauge, layout.rows, queries, room + UNLISTED * STRIP)
+    trail = _Trail(aligned_rows(MOST_DEPTH, CHILDREN, np.float64), np.empty(MOST_DEPTH, np.int64))
+    found = new_found(room, UNLISTED + CHILDREN)
+    party = new_party(gauge.width, min(len(chosen), PARTY))
+    scratch = np.zeros(gauge.width + 2 * DOUBLES)
+    return _answer(shape, layout, measurer, ranking, trail, found, party, scratch, chosen, stop)
+
+
+@inner
+def _answer(
+    shape: Metric,
+    layout: Layout,
+    measurer: Measurer,
+    ranking: Ranking,
+    trail: _Trail,
+    found: Found,
+    party: Party,
+    scratch: Vector,
+    chosen: NDArray[np.int64],
+    stop: StopFlag,
+) -> int:
+    queries, visits = measurer.asked, 0
+    for first in range(0, len(chosen), PARTY):
+        members = chosen[first : first + PARTY]
+        for slot in range(len(members)):
+            query = members[slot]
+            prefetch_row(queries, chosen[min(first + slot + PARTY, len(chosen) - 1)])
+            prefetch_hits(ranking.hits, query)
+            placed = place(layout, queries, query, party.points[slot], scratch)
+            begin(shape, measurer, ranking, party.finds, slot, query, placed)
+        scout(shape, layout, ranking, found, party, members)
+        for slot in range(len(members)):
+            if stopped(stop):
+                return visits
+            query = members[slot]
+            if placed_at(party.finds, slot).size == NO_PLACE:
+                _confirm_all(measurer, ranking, query, layout.tree.order[: layout.placed])
+            elif layout.placed:
+                visits += _walk(shape, layout, measurer, ranking, trail, found, party, slot, query)
+            if len(layout.unembedded):
+                _confirm_all(measurer, ranking, query, layout.unembedded)
     return visits
 
 
@@ -174,18 +128,25 @@ def _walk(
     measurer: Measurer,
     ranking: Ranking,
     trail: _Trail,
+    found: Found,
+    party: Party,
+    slot: int,
     query: int,
-    point: Vector,
-    placed: Placed,
 ) -> int:
     tree, gauge, k = layout.tree, layout.gauge, ranking.hits.ids.shape[1]
-    limit, full = (
-        first_limit(shape, gauge, ranking.rules, query, placed),
-        len(trail.keys) - 2 * STRIP,
+    point, placed, limit = (
+        party.points[slot],
+        placed_at(party.finds, slot),
+        party.finds.limits[slot],
     )
-    depth, node, size, due, visits = 0, 0, 0, k, 0
-    bounds = _least_keys(shape, tree, node, point)
-    while True:
+    leaves, visits, size = party.leaves[slot], party.counts[slot], 0
+    is_listed = visits < UNLISTED
+    depth, node, due, bounds = 0, 0, k, filled(np.inf)
+    if is_listed:
+        size = visit(shape, tree, ranking, found, query, point, leaves[:visits], limit, 0)
+    else:
+        visits, bounds = 0, least_keys(shape, tree, node, point)
+    while not is_listed:
         least = lowest(bounds)
         if least > limit:
             if depth == 0:
@@ -198,78 +159,23 @@ def _walk(
         if not link & SIZE_MASK:
             store(trail.bounds[depth], 0, bounds)
             trail.nodes[depth], depth, node = node, depth + 1, node + (link >> SIZE_BITS)
-            bounds = _least_keys(shape, tree, node, point)
+            bounds = least_keys(shape, tree, node, point)
             continue
-        size, visits = (
-            _visit(shape, tree, ranking, trail, query, point, link, limit, size),
-            visits + 1,
-        )
+        leaves[0], visits = link, visits + 1
+        size = visit(shape, tree, ranking, found, query, point, leaves[:1], limit, size)
         if size >= due:
-            kth = bound_on_smallest(trail.keys, size, k)
-            limit = min(limit, limit_beside(shape, gauge, kth, placed))
-            size = _keep_within(trail, size, limit)
-            if 4 * size > 3 * full:  # So many are tied that only their ids can part them.
-                farthest = _rank(shape, layout, measurer, ranking, trail, query, size)
-                size, limit = 0, min(limit, limit_at(shape, gauge, farthest, placed))
-            due = min(max(size + size // 2 + 2, k), full)
-    if size > k + DOUBLES * layout.keys_are_exact:  # A few more cost less to sort than to drop.
-        limit = limit_beside(shape, gauge, bound_on_smallest(trail.keys, size, k), placed)
-        size = _keep_within(trail, size, limit)
-    _rank(shape, layout, measurer, ranking, trail, query, size)
-    return visits
-
-
-@inline
-def _visit(
-    shape: Metric,
-    tree: Tree,
-    ranking: Ranking,
-    trail: _Trail,
-    query: int,
-    point: Vector,
-    link: int,
-    limit: float,
-    size: int,
-) -> int:
-    """Add a leaf's eligible rows that are within the limit, and give the new number found."""
-    start = link >> SIZE_BITS
-    keys = strip_keys(shape, point, 0.0, tree.points, start)
-    bits = bits_within(keys, limit) & ((1 << (link & SIZE_MASK)) - 1)
-    unchecked = bits if is_restricted(ranking.rules) else 0
-    while unchecked:
-        lane, unchecked = lowest_bit(unchecked), unchecked & (unchecked - 1)
-        bits -= (not any_eligible(ranking, query, as_int(tree.order[start + lane]))) << lane
-    for part in range(STRIP // DOUBLES):
-        own = (bits >> (part * DOUBLES)) & 0xFF
-        pack_lanes(keys[part], own, trail.keys, size)
-        pack(tree.order, start + part * DOUBLES, own, trail.rows, size)
-        size += count_bits(own)
-    return size
-
-
-@inline
-def _keep_within(trail: _Trail, size: int, limit: float) -> int:
-    kept = 0
-    for start in range(0, size, DOUBLES):
-        bits = bits_of(load(trail.keys, start) <= limit) & ((1 << min(size - start, DOUBLES)) - 1)
-        pack(trail.keys, start, bits, trail.keys, kept)
-        pack(trail.rows, start, bits, trail.rows, kept)
-        kept += count_bits(bits)
-    return kept
-
-
-@inline
-def _rank(
-    shape: Metric,
-    layout: Layout,
-    measurer: Measurer,
-    ranking: Ranking,
-    trail: _Trail,
-    query: int,
-    size: int,
-) -> float:
+            size, due, limit = thin(
+                shape, measurer, ranking, query, placed, found.keys, found.rows, size, limit
+            )
+    # A few more cost less to sort than to drop.
+    if size > (max(k + DOUBLES, FEW) if layout.keys_are_exact else k):
+        limit = limit_beside(shape, gauge, bound_on_smallest(found.keys, size, k), placed)
+        size = keep_within(found.keys, found.rows, size, limit)
     if not layout.keys_are_exact:
-        return confirm(measurer, ranking, query, trail.rows[:size])
-    for place in range(size):
-        trail.keys[place] = protocol.length(shape, trail.keys[place])
-    return rank(ranking, query, trail.rows[:size], trail.keys)
+        confirm(measurer, ranking, query, found.rows[:size])
+        return visits
+    for each in range(size + DOUBLES - 1 & -DOUBLES):  # Whole vectors leave no remainder.
+        found.keys[each] = protocol.length(shape, found.keys[each])
+    if not rank_first_few(ranking, query, found.rows[:size], found.keys):
+        rank(ranking, query, found.rows[:size], found.keys)
+    return visits

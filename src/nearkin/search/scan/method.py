@@ -10,7 +10,7 @@ from nearkin.kernels.threads import StopFlag, run_ranges, run_tasks, threads_for
 from nearkin.metrics import Metric
 from nearkin.metrics.gauge import Gauge, gauge_of
 from nearkin.search.protocol import Eligibility, Hits, blank_hits
-from nearkin.search.ranking import Names, merge_hits
+from nearkin.search.ranking import merge_hits, names_of
 from nearkin.search.scan.axes import fit_axes, sample_to_rotate
 from nearkin.search.scan.grid import STRIP, make_grid
 from nearkin.search.scan.screen import MEMBERS
@@ -115,5 +115,5 @@ def _lay_out(gauge: Gauge, rows: NDArray[Any], ids: NDArray[np.int64]) -> Layout
     leaves = tree.nodes[(tree.nodes[:, BLOCK] != NO_BLOCK) & (len(order) > 0)]
     grid = make_grid(gauge, rows, order, leaves[:, [START, STOP]].copy(), sample, axes)
     return Layout(
-        gauge, matrix_of(rows), Names(ids, twins), order, unembedded, sketcher, tree, grid
+        gauge, matrix_of(rows), names_of(ids, twins), order, unembedded, sketcher, tree, grid
     )
