@@ -29,6 +29,7 @@ from nearkin.kernels.lanes import (
 _MOST_HALVINGS = 24
 FEW = 4 * DOUBLES  # up to this many values, comparing all pairs beats halving
 _PLACES = np.arange(FEW, dtype=np.float64)
+_WORTH_BINS, _FULLEST_BIN = 48, 12
 _RUN = 128  # up to this length, comparing all pairs beats merging
 
 
@@ -145,11 +146,13 @@ def move_pair(source: Pairs, taken: int, target: Pairs, place: int) -> None:
 
 
 @inner
-def sort_pairs(pairs: Pairs, spare: Pairs, count: int) -> Pairs:
+def sort_pairs(pairs: Pairs, spare: Pairs, bins: NDArray[np.int32], count: int) -> Pairs:
     """Sort the first `count` pairs, whose ids all differ, into one of the two, and give that.
 
-    Both need a vector's room after them.
+    Both need a vector's room after them, and `bins` is as long.
     """
+    if count > _WORTH_BINS and _sort_by_bins(pairs, spare, bins[: count + 1]):
+        return spare
     for start in range(0, count, _RUN):
         _sort_run(pairs, spare, start, min(start + _RUN, count))
     run = _RUN
@@ -158,6 +161,42 @@ def sort_pairs(pairs: Pairs, spare: Pairs, count: int) -> Pairs:
             _merge_runs(spare, pairs, start, min(start + run, count), min(start + 2 * run, count))
         pairs, spare, run = spare, pairs, 2 * run
     return spare
+
+
+@inline
+def _sort_by_bins(source: Pairs, target: Pairs, bins: NDArray[np.int32]) -> bool:
+    """Deal the pairs to as many bins, and mend the order in each. Give up if one is crowded."""
+    count, low, high = len(bins) - 1, np.inf, -np.inf
+    for place in range(count):
+        low, high = min(low, source.distances[place]), max(high, source.distances[place])
+        bins[place] = 0
+    if not 1e-300 < high - low < np.inf:
+        return False
+    scale, fullest, start = 1 / (high - low), 0, 0
+    for place in range(count):
+        bins[_bin_of(source.distances[place], low, scale, count)] += 1
+    for place in range(count):
+        fullest, start, bins[place] = max(fullest, bins[place]), start + bins[place], start
+    if fullest > _FULLEST_BIN:
+        return False
+    for place in range(count):
+        own = _bin_of(source.distances[place], low, scale, count)
+        move_pair(source, place, target, as_int(np.uint32(bins[own])))
+        bins[own] += 1
+    for place in range(1, count):
+        distance, id_, hole = target.distances[place], target.ids[place], place
+        while hole and precedes(distance, id_, target.distances[hole - 1], target.ids[hole - 1]):
+            move_pair(target, hole - 1, target, hole)
+            hole -= 1
+        target.distances[hole], target.ids[hole] = distance, id_
+    return True
+
+
+@inline
+def _bin_of(distance: float, low: float, scale: float, count: int) -> Any:
+    """Neighbours crowd towards the far end, so the bins there are narrower."""
+    along = (distance - low) * scale
+    return np.uint32(along * along * (count - 1))
 
 
 @inline

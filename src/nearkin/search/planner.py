@@ -22,7 +22,8 @@ from nearkin.search.scan import Scan
 from nearkin.search.sweep import Sweep
 
 METHODS: dict[str, Any] = {"tree": KdTree, "scan": Scan, "sweep": Sweep}
-_ALWAYS_TREE, _NEVER_TREE = 6, 64  # columns
+_ALWAYS_TREE, _NEVER_TREE = 5, 64  # columns
+_CACHED_ROWS = 30_000  # A tree of these bears one more column.
 _FEW_BITS = 10  # So few leave few distinct rows, which a tree holds once each.
 _MOST_DIRECTIONS = 5  # in which a tree can beat the Euclidean scan
 _PROBE_ROWS, _PROBE_QUERIES = 16_384, 48
@@ -51,7 +52,8 @@ def plan_for(metric: Metric, rows: NDArray[Any], wanted: str) -> Plan:
         return Plan("scan", "Each column fits in one bit.")
     if "tree" not in able:
         return Plan("sweep", "No box can bound this metric.")
-    if columns <= (_FEW_BITS if "scan" in able and _counts_bits(metric) else _ALWAYS_TREE):
+    few = _FEW_BITS if "scan" in able and _counts_bits(metric) else _ALWAYS_TREE
+    if columns <= few + (count <= _CACHED_ROWS):
         return Plan("tree", f"With {columns} column(s), a tree passes over nearly every row.")
     scans = "scan" in able and (metric.is_euclidean or is_fine_enough(metric, rows))
     other = "scan" if scans else "sweep"

@@ -42,7 +42,7 @@ class Ranking(NamedTuple):
     hits: Hits
     waiting: Pairs
     spare: Pairs
-    order: NDArray[np.int32]  # for `order_of_few`
+    order: NDArray[np.int32]  # for sorting
 
 
 @inline
@@ -57,7 +57,7 @@ def new_ranking(names: Names, rules: Eligibility, hits: Hits) -> Ranking:
     room = hits.ids.shape[1] * 3 // 2 + 16 + DOUBLES
     distances, ids = np.empty((2, room)), np.empty((2, room), np.int64)
     waiting, spare = Pairs(distances[0], ids[0]), Pairs(distances[1], ids[1])
-    return Ranking(names, rules, hits, waiting, spare, np.empty(2 * FEW, np.int32))
+    return Ranking(names, rules, hits, waiting, spare, np.empty(2 * FEW + room, np.int32))
 
 
 @inline
@@ -102,11 +102,13 @@ def rank(
                 waiting.distances[size], waiting.ids[size] = distance, id_
                 size, wanted = size + 1, wanted - 1
                 if size + DOUBLES == len(waiting.ids):
-                    _admit(hits, query, sort_pairs(waiting, ranking.spare, size), size)
+                    _admit(
+                        hits, query, sort_pairs(waiting, ranking.spare, ranking.order, size), size
+                    )
                     size, (farthest, last_id) = 0, cutoff(ranking, query)
             row = next_twin(ranking.names, row)
     if size:
-        _admit(hits, query, sort_pairs(waiting, ranking.spare, size), size)
+        _admit(hits, query, sort_pairs(waiting, ranking.spare, ranking.order, size), size)
     return cutoff(ranking, query)[0]
 
 

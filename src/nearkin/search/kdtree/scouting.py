@@ -70,11 +70,27 @@ def scout(
 ) -> None:
     """Tighten the limits of placed queries, and list their leaves or count them `UNLISTED`."""
     k = ranking.hits.ids.shape[1]
-    suits = layout.gauge.width <= _MOST_COLUMNS and k <= _MOST_NEIGHBOURS and layout.placed >= STRIP
+    has_limits = len(ranking.rules.radii) > 0
+    is_few = k <= _MOST_NEIGHBOURS and layout.placed >= STRIP
+    suits = layout.gauge.width <= _MOST_COLUMNS and (is_few or (has_limits and layout.placed > 0))
     for slot in range(len(queries)):
         party.counts[slot] = 0 if suits else UNLISTED
-    if not suits:
-        return
+    if suits and is_few:
+        _find_limits(shape, layout, ranking, found, party, queries)
+    if suits:
+        _list_leaves(shape, layout.tree, party, len(queries))
+
+
+@inline
+def _find_limits(
+    shape: Metric,
+    layout: Layout,
+    ranking: Ranking,
+    found: Found,
+    party: Party,
+    queries: NDArray[np.int64],
+) -> None:
+    k = ranking.hits.ids.shape[1]
     descend(shape, layout.tree, party, len(queries), MOST_DEPTH)
     for slot in range(len(queries)):
         _prefetch_leaf(layout.tree, party.leaves[slot, 0])
@@ -89,7 +105,6 @@ def scout(
             party.finds.limits[slot] = min(
                 limit, limit_beside(shape, layout.gauge, kth, placed_at(party.finds, slot))
             )
-    _list_leaves(shape, layout.tree, party, len(queries))
 
 
 @inline
@@ -126,11 +141,11 @@ def _list_leaves(shape: Metric, tree: Tree, party: Party, size: int) -> None:
     while start < waiting:
         level, start = nodes[start:waiting], waiting
         for turn in range(len(level)):
-            slot = np.uintp(level[turn] & SIZE_MASK)
+            slot = level[turn] & SIZE_MASK
             bounds = least_keys(shape, tree, level[turn] >> SIZE_BITS, party.points[slot])
             near[turn] = bits_of(bounds <= party.finds.limits[slot])
         for turn in range(len(level)):
-            slot = np.uintp(level[turn] & SIZE_MASK)
+            slot = level[turn] & SIZE_MASK
             if waiting > _MOST_NODES - CHILDREN or party.counts[slot] >= UNLISTED:
                 party.counts[slot] = UNLISTED
                 continue
