@@ -76,7 +76,7 @@ def test_no_bound_loses_a_row(metric, p, seed, pattern, rows, columns, k, scale)
     ranked = [sweep.search(query, max(rows, k)) for query in asked]
     ids, distances, counts = (np.concatenate(each) for each in zip(*ranked, strict=True))
     radii = np.nan_to_num(distances[:, k // 2], posinf=1)
-    for method in suitable(sweep._held.metric, sweep.rows):
+    for method in suitable(sweep._held.metric):
         index = Index(stored, method=method, **options)
         assert_same(index.search(asked, k), (ids[:, :k], distances[:, :k], np.minimum(counts, k)))
         near = index.within(asked, radii)
@@ -96,6 +96,10 @@ def test_two_valued_columns_are_searched_as_bits(columns):
     assert_nearest(index.search(queries, 15), all_distances(queries, rows, "hamming"))
     rows[[-2, -1], 0] = 5, 6
     assert Index(rows, metric="hamming").plan.method != "scan"
+    grown = Index(rows[:-2], metric="hamming", method="scan")
+    grown.add(rows[-2:])
+    hits = pickle.loads(pickle.dumps(grown)).search(queries, 15)
+    assert_nearest(hits, all_distances(queries, rows, "hamming"))
 
 
 @pytest.mark.parametrize(

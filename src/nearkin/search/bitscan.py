@@ -36,7 +36,7 @@ class Codes(NamedTuple):
 
 def fits_bits(metric: Metric, rows: NDArray[Any]) -> bool:
     """Tell whether bits can stand for these rows."""
-    if not isinstance(metric, Hamming | Jaccard) or (metric.weights != 1).any():
+    if (metric.weights != 1).any():
         return False
     return isinstance(metric, Jaccard) or not _has_third_value(matrix_of(rows))
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nearkin.errors import InputError, choices
 from nearkin.metrics import Function, Metric
+from nearkin.metrics.matching import Hamming, Jaccard
 from nearkin.metrics.minkowski import Manhattan
 from nearkin.search.bitscan import BitScan, fits_bits
 from nearkin.search.bytescan import ByteScan, is_fine_enough
@@ -29,19 +30,25 @@ _MOST_DIRECTIONS = 5  # in which a tree can beat the Euclidean scan
 _PROBE_ROWS, _PROBE_QUERIES = 16_384, 48
 
 
-def suitable(metric: Metric, rows: NDArray[Any]) -> list[str]:
-    """Name the methods that can search these rows under a metric."""
-    has_scan = metric.is_euclidean or type(metric) is Manhattan or fits_bits(metric, rows)
+def suitable(metric: Metric) -> list[str]:
+    """Name the methods that can search under a metric."""
+    has_scan = (
+        metric.is_euclidean or type(metric) is Manhattan or isinstance(metric, Hamming | Jaccard)
+    )
     able = {"tree": metric.is_monotone, "scan": has_scan, "sweep": True}
     return [name for name in METHODS if able[name]]
 
 
 def plan_for(metric: Metric, rows: NDArray[Any], wanted: str) -> Plan:
     """Say which method to use, and why."""
-    able, (count, columns) = suitable(metric, rows), rows.shape
+    able, (count, columns) = suitable(metric), rows.shape
+    if wanted not in ("auto", *able):
+        raise InputError(f"This metric has no method {wanted!r}. {choices(wanted, able)}")
+    if "scan" in able and _counts_bits(metric) and not fits_bits(metric, rows):
+        able.remove("scan")
+        if wanted == "scan":  # Refusing would stop an index from taking or loading such rows.
+            return Plan("sweep", "A scan needs unweighted columns that each fit in one bit.")
     if wanted != "auto":
-        if wanted not in able:
-            raise InputError(f"This metric has no method {wanted!r}. {choices(wanted, able)}")
         return Plan(wanted, "It was asked for.")
     if isinstance(metric, Function):
         how = (
