@@ -1,14 +1,17 @@
 """The command line."""
 
 import json
+import os
 import subprocess
 import sys
 
+import openpyxl
 import pytest
 from sklearn.datasets import load_wine
 from typer.testing import CliRunner
 
 from nearkin.cli.commands import app
+from nearkin.tables.reading import delimited
 
 
 @pytest.fixture
@@ -64,3 +67,83 @@ def test_red_wine(data):
     assert (report["rows"], report["task"]) == (1599, "classify")
     assert report["k"] > 10
     assert 0.55 < report["score"] < 0.62
+
+
+PETS = "tag,mass,coat,kind\n007,4.0,short,1.50\n=A1,4.5,[red]long,1.50\nx\x1b[2J,30,short,2.0\n"
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(arguments))
+
+
+@pytest.fixture
+def pets(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pets.csv").write_text(PETS)
+    options = "--target kind --task classify --id tag -k 1 --kinds coat=short<[red]long"
+    fitted = run("fit", "pets.csv", *options.split(), "--column-weights", "mass=9", "-o", "m")
+    assert (fitted.exit_code, fitted.stdout) == (0, run("info", "m").stdout)
+    return tmp_path
+
+
+def test_info(pets):
+    columns = json.loads(run("info", "m", "--json").stdout)["columns"]
+    assert [(each["kind"], each["weight"]) for each in columns] == [("number", 9), ("ordinal", 1)]
+
+
+def test_labels_and_ids_come_out_as_they_went_in(pets):
+    lines = run("predict", "m", "pets.csv").stdout.splitlines()
+    assert lines[:3] == ["tag,prediction,p_1.5,p_2", "007,1.50,1.0,0.0", "=A1,1.50,1.0,0.0"]
+    rows = json.loads(run("similar", "m", "007", "-k", "1", "--json").stdout)["rows"]
+    assert [row["id"] for row in rows] == ["=A1"]
+    assert json.loads(run("similar", "m", "007", "--where", "mass < 0", "--json").stdout) == {
+        "rows": []
+    }
+
+
+def test_text_is_never_a_formula(pets):
+    assert run("predict", "m", "pets.csv", "--explain", "-o", "out.xlsx").exit_code == 0
+    cell = openpyxl.load_workbook(pets / "out.xlsx").active["A3"]
+    assert (cell.value, cell.data_type) == ("=A1", "s")
+
+
+def test_a_large_file_is_answered_in_batches(pets, monkeypatch):
+    (pets / "many.csv").write_text("coat,mass\n" + "".join(f"short,{row}\n" for row in range(500)))
+    calls = [("predict", "m", "many.csv", *more) for more in ([], ["--json"], ["--explain"])]
+    whole = [run(*call).stdout for call in calls]
+    monkeypatch.setattr(delimited, "_STRETCH", 300)
+    assert [run(*call).stdout for call in calls] == whole
+    with (pets / "many.csv").open("a") as file:
+        file.write("short,heavy\n")
+    failed = run(*calls[0], "-o", "out.csv")
+    assert (failed.exit_code, "data row 501" in failed.stderr) == (2, True)
+    assert sorted(each.name for each in pets.iterdir()) == ["m", "many.csv", "pets.csv"]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("predict m pets.csv -o pets.csv", "would be lost"),
+        ("predict m pets.csv -o out.docx", "End it in"),
+        ("predict m pets.csv -o nowhere/out.csv", "Cannot write"),
+        ("predict pets.csv m", "not a nearkin model"),
+        ("similar m 8", "no stored row"),
+        ("similar m", "--all"),
+        ("fit pets.csv -o m --kinds coat", "NAME=VALUE"),
+    ],
+)
+def test_a_bad_command_changes_nothing(pets, command, cause):
+    before = {each: each.read_bytes() for each in pets.iterdir()}
+    result = run(*command.split())
+    assert (result.exit_code, cause in result.stderr) == (2, True)
+    assert {each: each.read_bytes() for each in pets.iterdir()} == before
+
+
+def test_a_terminal_gets_a_table_in_which_text_stays_text(pets):
+    ours, theirs = pytest.importorskip("pty", reason="Windows has no such terminals").openpty()
+    command = [sys.executable, "-m", "nearkin", "similar", "m", "007"]
+    subprocess.run(
+        command, stdout=theirs, stderr=theirs, check=True, env=os.environ | {"COLUMNS": "90"}
+    )
+    shown = os.read(ours, 100_000).decode()
+    assert ("─" in shown, "[red]long" in shown, "\x1b[2J" in shown) == (True, True, False)

@@ -8,34 +8,43 @@ from nearkin.errors import InputError, NearkinWarning
 if TYPE_CHECKING:
     from nearkin.kernels.threads import thread_limit
     from nearkin.learning.report import Report
-    from nearkin.model import Model, fit
+    from nearkin.model import Match, Model, fit, load
     from nearkin.search.index import Index
     from nearkin.search.protocol import Hits
     from nearkin.search.radius import Neighbours
-    from nearkin.tables.reading import read
+    from nearkin.tables.reading import File, read
+    from nearkin.tables.records import Feature
 
 __version__ = "0.1.0"
 __all__ = [
+    "Feature",
+    "File",
     "Hits",
     "Index",
     "InputError",
+    "Match",
     "Model",
     "NearkinWarning",
     "Neighbours",
     "Report",
     "fit",
+    "load",
     "read",
     "thread_limit",
 ]
 
 # Numba, Polars and scikit-learn are slow to import, so each waits for the first name that needs it.
 _HOMES = {
+    "Feature": "tables.records",
+    "File": "tables.reading",
     "Hits": "search.protocol",
     "Index": "search.index",
+    "Match": "model",
     "Model": "model",
     "Neighbours": "search.radius",
     "Report": "learning.report",
     "fit": "model",
+    "load": "model",
     "read": "tables.reading",
     "thread_limit": "kernels.threads",
 }

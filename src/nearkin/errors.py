@@ -1,11 +1,14 @@
 """What nearkin raises and warns with."""
 
+import contextlib
 import difflib
+import operator
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import FrameType
+from typing import SupportsIndex
 
 _PACKAGE = str(Path(__file__).parent / "_")[:-1]
 _MOST_LISTED = 12
@@ -13,6 +16,27 @@ _MOST_LISTED = 12
 
 class InputError(ValueError):
     """The caller's data or settings cannot be used. The message names the cause."""
+
+
+class BadCell(InputError):
+    """A value that cannot be used. Whoever knows where its row came from renumbers it."""
+
+    def __init__(self, column: str, row: int, fault: str, cure: str = "Mend the value") -> None:
+        super().__init__(column, row, fault, cure)
+
+    def __str__(self) -> str:
+        column, row, fault, cure = self.args
+        return f"Column {column!r} has {fault} in data row {row + 1:,}. {cure}, or empty the cell."
+
+
+@contextlib.contextmanager
+def renumbered(place_of: Callable[[int], SupportsIndex]) -> Iterator[None]:
+    """Name any bad cell by its row in the caller's own table."""
+    try:
+        yield
+    except BadCell as error:
+        column, row, *rest = error.args
+        raise BadCell(column, operator.index(place_of(row)), *rest) from None
 
 
 class NearkinWarning(UserWarning):
@@ -35,10 +59,10 @@ def listed(values: Iterable[object]) -> str:
     return ", ".join(quoted[:_MOST_LISTED]) + more
 
 
-def choices(wanted: object, known: Iterable[str]) -> str:
+def choices(wanted: object, known: Iterable[str], lead: str = "Choose from") -> str:
     """Say what an unknown name could have been."""
     known = list(known)
     by_lower_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(str(wanted).lower(), by_lower_case, n=1, cutoff=0.75)
     guess = f"Did you mean {by_lower_case[close[0]]!r}? " if close else ""
-    return f"{guess}Choose from {listed(known)}."
+    return f"{guess}{lead} {listed(known)}."

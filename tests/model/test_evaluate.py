@@ -95,7 +95,7 @@ def test_saved_row_numbers_do_not_give_a_sorted_target_away(tmp_path):
     noise.assign(y=np.repeat(list("pqr"), 100)).to_csv(tmp_path / "saved.csv")
     loaded = pd.read_csv(tmp_path / "saved.csv")
     for table in (tmp_path / "saved.csv", loaded, loaded.rename(columns={"Unnamed: 0": "Id"})):
-        with pytest.warns(nearkin.NearkinWarning, match="numbers the rows"):
+        with pytest.warns(nearkin.NearkinWarning, match="an identifier|the rows' ids"):
             report = nearkin.fit(table, "y").evaluate()
         assert report.columns == ("a", "b")
         assert report.score < 0.45

@@ -150,7 +150,7 @@ def test_what_is_assumed_is_said(change, said, rows):
 @pytest.mark.parametrize(
     ("change", "options", "cause"),
     [
-        ({}, {"target": None}, "Name the column to predict"),
+        ({}, {"target": None, "task": "regress"}, "needs a target"),
         ({}, {"target": "Y"}, "no column 'Y'.*Did you mean 'y'"),
         ({}, {"ignore": ["c"]}, "no column 'c'"),
         ({}, {"ignore": ["a", "b"]}, "no columns to predict"),
@@ -163,7 +163,26 @@ def test_what_is_assumed_is_said(change, said, rows):
         ({}, {"metric": "far"}, "Unknown metric"),
         ({}, {"task": "regress"}, "text 'lo'"),
         ({"c": [1, 1, 2, 3, 4]}, {"id": "c"}, "repeats 1"),
-        ({"a": [0, 1, None, 3, 4]}, {}, "'a' has a missing value .* row 3"),
+        ({}, {"kinds": {"a": "colour"}}, "Unknown kind"),
+        ({"c": list("pqpqp")}, {"kinds": {"c": "ordinal"}}, "Nothing shows the order"),
+        ({"c": list("pqpqr")}, {"kinds": {"c": ["p", "q"]}}, "'r', which is not among .* row 5"),
+        ({"c": list("pqpqr")}, {"kinds": {"c": "date"}}, "'p', not a date"),
+        ({"c": [[1.0, 2]] * 4 + [[1.0]]}, {}, "1 numbers, not 2, in data row 5"),
+        ({}, {"kinds": {"a": "place"}}, "a latitude and a longitude"),
+        ({}, {"column_weights": {"a": -1}}, "weight of 'a'"),
+        ({}, {"column_weights": {"y": 2}}, "not a feature"),
+        ({}, {"pca": 3}, "2 number"),
+        ({}, {"max_age": 3}, "needs time"),
+        ({}, {"time": "a", "max_age": "3d"}, "its units"),
+        ({}, {"same": "y"}, "cannot be same"),
+        ({}, {"log_target": True}, "'regress'"),
+        ({"y": [1.5, 2, 0, 4, 5]}, {"log_target": True}, "no logarithm, in data row 3"),
+        ({}, {"class_weight": {"mid": 2}}, "no class 'mid'"),
+        ({}, {"priors": {"lo": 0.5}}, "lacks 'hi'"),
+        ({}, {"costs": [1, 2]}, "costs must be"),
+        ({}, {"sample_weight": [1, 2]}, "2 values for 5 rows"),
+        ({}, {"sample_weight": [1, 1, -1, 1, 1]}, "weight -1 in data row 3"),
+        ({}, {"bandwidth": 1, "weights": "uniform"}, "kernel"),
         ({"a": [0, 1, 2, np.inf, 4]}, {}, "'a' has infinity in data row 4"),
         ({"a": ["0", "1", "2", "3", "4o"]}, {}, "'4o', not a number, in data row 5"),
         ({"y": [None] * 5}, {}, "missing in every row"),
@@ -184,9 +203,9 @@ def test_one_typing_slip_does_not_turn_prices_into_classes():
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ({"a": [1]}, "no column 'b'"),
+        ({"a": [1], "B": [1]}, "no column 'b'.*Did you mean 'B'"),
         ([[1, 2, 3]], "3 columns"),
-        ({"a": [1], "b": [None]}, "missing"),
+        ({"a": [1, 2], "b": ["3", "many"]}, "'many', not a number, in data row 2"),
     ],
 )
 def test_bad_queries_name_their_cause(rows, cause):
@@ -225,10 +244,10 @@ def test_what_may_be_a_slip_is_named():
         ([1.0], "put it in a list"),
         ([], "no rows"),
         (pd.Series({"x": 1}), "Series"),
-        ({"x": ["01"]}, "numbers as text"),
+        ({"x": 1}, "For one row"),
     ],
 )
-def test_what_is_not_a_table_of_numbers(rows, cause):
+def test_what_is_not_a_table(rows, cause):
     with pytest.raises(InputError, match=cause):
         nearkin.fit({"x": [0, 1], "y": ["a", "b"]}, "y", k=1).predict(rows)
 

@@ -1,15 +1,20 @@
 """A file as people save it gives the same table as a clean one, or a message."""
 
+import datetime
 import gzip
 import warnings
 
+import numpy as np
+import openpyxl
+import polars as pl
 import pytest
 
 import nearkin
 from nearkin import InputError, NearkinWarning
+from nearkin.tables.reading import delimited
 
-CLEAN = "size,count,kind\n1.5,10,é\n-0.25,2000,b\n3.0,7,NA\n"
-EXPECTED = {"size": [1.5, -0.25, 3.0], "count": [10, 2000, 7], "kind": ["é", "b", "NA"]}
+CLEAN = "size,count,kind\n1.5,10,é\n-0.25,2000,b\n3.0,7,None\n"
+EXPECTED = {"size": [1.5, -0.25, 3.0], "count": [10, 2000, 7], "kind": ["é", "b", "None"]}
 
 
 @pytest.fixture
@@ -42,6 +47,8 @@ SILENT = {
     "empty rows": ",,\n" + CLEAN.replace("\n", "\n,,\n"),
     "empty columns": "," + CLEAN.replace("\n", ",,\n,")[:-1],
     "a comma after the header": CLEAN.replace("kind", "kind,"),
+    "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "a currency": CLEAN.replace("1.5", "$1.5").replace("-0.25", "-$0.25").replace("3.0", "$3.0"),
     "signs and exponents": CLEAN.replace("1.5", "+15e-1").replace("-0.25", "\u2212.25"),
 }
 NOTED = {
@@ -119,6 +126,7 @@ def test_quotes_in_cells(read):
         ('a,b\n1,"1,234"\n', "'1,234' could mark decimals or thousands"),
         ("a;b\n1.250;5\n", "'1.250' could mark decimals or thousands"),
         ("a\tb\n1.250\t5\n", "'1.250' could mark decimals or thousands"),
+        ("a,b\n1,03/03/2024\n2,01/02/2024\n", "row 2, the date '01/02/2024'.*dayfirst"),
         ("^a$,b\n1,2\n", "Rename"),
         (CLEAN.encode("cp1252"), "Line 2 is not utf-8.*encoding"),
     ],
@@ -126,6 +134,119 @@ def test_quotes_in_cells(read):
 def test_a_broken_or_ambiguous_file_names_its_cause(read, content, cause):
     with pytest.raises(InputError, match=f"table.csv.*{cause}"):
         read(content)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%d.%m.%y",
+        "%m/%d/%y",
+        "%d-%b-%y",
+        "%d %B %Y",
+        "%b %d, %Y",
+        "%A, %B %d, %Y",
+        "%Y%m%dT%H%M%S",
+        "%Y-%m-%d %H:%M:%S",
+    ],
+)
+def test_dates(read, form):
+    dates = [datetime.date(2024, 1, 2), datetime.date(1999, 12, 31)]
+    lines = "".join(f'1,"{date.strftime(form)}"\n' for date in dates)
+    assert read(f"a,b\n{lines}2,NA\n")["b"] == [*dates, None]
+
+
+def test_times_and_the_order_of_day_and_month(read):
+    lines = "2024-03-01T10:30:00.25+02:00", "3/13/2024 12:05 AM", "2024-03-01 23:00-0330"
+    assert [str(each) for each in read("\n".join(["at", *lines]))["at"]] == [
+        "2024-03-01 08:30:00.250000",
+        "2024-03-13 00:05:00",
+        "2024-03-02 02:30:00",
+    ]
+    assert read("a\n01/02/2024\n", dayfirst=True)["a"][0].month == 2
+    assert read("a,b\n01/02/2024,01/13/2024\n")["a"][0].month == 1
+    assert read("a,b\n2024-02-30,1.2.10\n") == {"a": ["2024-02-30"], "b": ["1.2.10"]}
+
+
+def test_markers_among_text(read):
+    with pytest.warns(NearkinWarning, match="'NA' for a missing value in 'sex'"):
+        table = read("country,sex,age\nNA,male,NA\nFR,NA,3\nDE,?,4\n")
+    assert (table["country"], table["sex"]) == (["NA", "FR", "DE"], ["male", None, None])
+    assert read("alley,area\nNA,\nPaved,3\n")["alley"] == ["NA", "Paved"]  # Gaps here are blank.
+    assert read("a,b\n?,-999\nx,1\n", missing="-999") == {"a": ["?", "x"], "b": [None, 1]}
+
+
+def test_percentages(read):
+    with pytest.warns(NearkinWarning, match="fractions"):
+        assert read("a,b\n12.5%,1\n50%,2\n")["a"] == [0.125, 0.5]
+
+
+def test_row_labels_as_r_writes_them(read):
+    assert read('"a","b"\n"1",5,6\n"2",7,8\n') == {"column_1": [1, 2], "a": [5, 7], "b": [6, 8]}
+
+
+def test_tabs_with_no_quoting(read):
+    with pytest.warns(NearkinWarning, match="plain characters"):
+        assert read('a\tb\n1\t"Big" Apple\n2\t"x\n')["b"] == ['"Big" Apple', '"x']
+
+
+def test_a_file_is_the_same_in_stretches(read, monkeypatch):
+    text = "a,b\n" + "".join(f'{row},"line\n{row}"\n\n' for row in range(300))
+    whole = read(text)
+    monkeypatch.setattr(delimited, "_STRETCH", 100)
+    assert read(text) == whole
+    with pytest.raises(InputError, match="Line 902 has 3 cell"):
+        read(text + "1,2,3\n" + text[4:])
+
+
+def test_other_formats(tmp_path):
+    table = pl.DataFrame(EXPECTED | {"day": [datetime.date(2024, 1, 2), None, None]})
+    table.write_parquet(tmp_path / "t.parquet")
+    table.write_ipc(tmp_path / "t.arrow")
+    table.write_json(tmp_path / "t.json")
+    table.write_excel(tmp_path / "t.xlsx")
+    (tmp_path / "t.jsonl.gz").write_bytes(gzip.compress(table.write_ndjson().encode("utf-8-sig")))
+    for path in list(tmp_path.iterdir()):
+        assert nearkin.read(path).equals(table), path
+        path.write_bytes(path.read_bytes()[:-20])
+        with pytest.raises(InputError, match=path.name):
+            nearkin.read(path)
+    np.save(tmp_path / "t.npy", np.arange(6).reshape(3, 2))
+    assert nearkin.read(tmp_path / "t.npy")["column_2"].to_list() == [1, 3, 5]
+    np.save(tmp_path / "t.npy", np.array([{}]))
+    with pytest.raises(InputError, match="pickle"):
+        nearkin.read(tmp_path / "t.npy")
+
+
+def test_a_workbook_as_people_keep_it(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    rows = [
+        ["x", "zip", "x"],
+        [1 / 3, "007", 1e-12],
+        [],
+        ["NA", "010", 12345678901.25],
+        [2, "1", 0],
+    ]
+    for row in [["Survey"], [], *rows]:
+        book.active.append([None, *row])
+    book.create_sheet("Other").append(["a"])
+    book["Other"].append([5])
+    book.save(path)
+    with pytest.warns(NearkinWarning) as caught:
+        table = nearkin.read(path).to_dict(as_series=False)
+    assert table == {
+        "x": [1 / 3, None, 2],
+        "zip": ["007", "010", "1"],
+        "x_2": [1e-12, 12345678901.25, 0],
+    }
+    assert "first sheet" in str(caught[0].message)
+    assert nearkin.read(path, sheet="Other").item() == nearkin.read(path, sheet=2).item() == 5
+    with pytest.raises(InputError, match="Did you mean 'Other'"):
+        nearkin.read(path, sheet="other")
 
 
 def test_a_missing_or_damaged_file(tmp_path, read):
@@ -144,6 +265,10 @@ def test_a_missing_or_damaged_file(tmp_path, read):
         ("adult.test.gz", (16_281, 15), 6),
         ("california_housing.csv.gz", (20_640, 10), 9),
         ("penguins_raw.csv", (344, 17), 7),
+        ("AmesHousing.txt", (2930, 82), 37),
+        ("kc_house_data.csv.gz", (21_613, 22), 21),
+        ("goodbooks_books.csv.gz", (10_000, 23), 16),
+        ("cities15000.txt.gz", (23_461, 19), 6),
     ],
 )
 def test_real_files(data, name, shape, numbers):

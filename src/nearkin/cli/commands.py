@@ -1,7 +1,6 @@
 """The commands and their options, which carry the Python names."""
 
 import json
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +8,19 @@ import typer
 
 import nearkin
 from nearkin.cli.console import speaking
-from nearkin.errors import InputError
+from nearkin.cli.options import Json, Options, Text, Where, sharing
+from nearkin.errors import InputError, choices
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-_MODEL, _FILE = "Model (give several values, with commas, to choose among them)", "File"
-_LONGEST_RANGE = 10_000
+_Table = Annotated[
+    Path, typer.Argument(help="A CSV, TSV, Excel, Parquet, JSON Lines or NumPy file.")
+]
+_Model = Annotated[Path, typer.Argument(help="A file that nearkin fit wrote.")]
+_Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", help="A .csv, .tsv, .json, .jsonl, .parquet or .xlsx to write."),
+]
 
 
 def main() -> None:
@@ -34,74 +40,102 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Classify and estimate from the nearest stored cases."""
-
-
-def _option(help_: str, panel: str | None = None, metavar: str | None = None) -> object:
-    return typer.Option(help=help_, rich_help_panel=panel, metavar=metavar)
+    """Classify, estimate and recommend from the nearest stored cases."""
 
 
 @app.command()
-def evaluate(
-    file: Annotated[Path, typer.Argument(help="A CSV or TSV file, which may be gzipped.")],
-    target: Annotated[str | None, _option("The column to predict.", metavar="COLUMN")] = None,
-    task: Annotated[str, _option("classify or regress.")] = "auto",
-    id: Annotated[str | None, _option("A column that names the rows.", metavar="COLUMN")] = None,
-    ignore: Annotated[
-        list[str] | None, _option("Columns to leave out, with commas.", metavar="COLUMNS")
-    ] = None,
-    twins: Annotated[str, _option("Hold out identical rows together or apart.")] = "auto",
-    k: Annotated[
-        str, typer.Option("--k", "-k", help="Neighbours: 5, or 1-30.", rich_help_panel=_MODEL)
-    ] = "auto",
-    weights: Annotated[str, _option("uniform or distance.", _MODEL)] = "auto",
-    scale: Annotated[str, _option("standard, minmax, robust or none.", _MODEL)] = "auto",
-    metric: Annotated[str, _option("Such as euclidean or cosine.", _MODEL)] = "auto",
-    learn: Annotated[bool, _option("--no-learn promises the plain rule.", _MODEL)] = True,
-    separator: Annotated[str | None, _option("The character between cells, or tab.", _FILE)] = None,
-    decimal: Annotated[str | None, _option("The decimal mark: . or ,", _FILE)] = None,
-    header: Annotated[bool | None, _option("Whether the first row holds names.", _FILE)] = None,
-    encoding: Annotated[str | None, _option("Such as cp1252.", _FILE)] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
-) -> None:
-    """Fit a model to a table of numbers, and score it on rows that it has not seen."""
+@sharing
+def evaluate(file: _Table, fitting: Options, reading: Options, as_json: Json = False) -> None:
+    """Fit a model to a table, and score it on rows that it has not seen."""
     with speaking(file):
-        separator = "\t" if separator in ("tab", r"\t") else separator
-        table = nearkin.read(
-            file, separator=separator, decimal=decimal, header=header, encoding=encoding
-        )
-        model = nearkin.fit(
-            table,
-            target,
-            id=id,
-            ignore=[name for given in ignore or [] for name in _names(given, table.columns)],
-            task=task,
-            twins=twins,
-            k=k if k == "auto" else [each for part in k.split(",") for each in _ks(part)],
-            weights=_one_or_several(weights),
-            scale=_one_or_several(scale),
-            metric=_one_or_several(metric),
-            learn=learn,
-        )
-        report = model.evaluate()
+        table, options = nearkin.File(file, **reading()), fitting()
+        if options["target"] is None:
+            columns = choices("", nearkin.read(file, **reading()).columns)
+            raise InputError(f"Name the column to predict with --target. {columns}")
+        report = nearkin.fit(table, **options).evaluate()
     print(json.dumps(report.to_dict(), indent=2) if as_json else report)
 
 
-def _one_or_several(given: str) -> str | list[str]:
-    return [part.strip() for part in given.split(",")] if "," in given else given
+@app.command()
+@sharing
+def fit(
+    file: _Table,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    fitting: Options,
+    reading: Options,
+    as_json: Json = False,
+) -> None:
+    """Fit a model to a table, and save it. With no --target, it finds similar rows."""
+    from nearkin.cli.showing import show_info
+
+    with speaking(file):
+        _spare(output, file)
+        model = nearkin.fit(nearkin.File(file, **reading()), **fitting())
+        model.save(output)
+    show_info(model.info(), as_json)
 
 
-def _names(given: str, columns: list[str]) -> list[str]:
-    """Split at commas, unless the whole is a column's name."""
-    return [given] if given in columns else [part.strip() for part in given.split(",")]
+@app.command()
+@sharing
+def predict(
+    model: _Model,
+    file: _Table,
+    reading: Options,
+    output: _Output = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="List the cases behind each answer.")
+    ] = False,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Predict each row of a file, which may be larger than memory. Into a pipe, it writes CSV."""
+    from nearkin.cli.showing import is_plain_text, show_rows
+
+    with speaking(file):
+        _spare(output, model, file)
+        rows, as_written = nearkin.File(file, **reading()), is_plain_text(output, as_json)
+        batches = nearkin.load(model).stream(rows, where, explain=explain, as_written=as_written)
+        show_rows(batches, output, as_json)
 
 
-def _ks(given: str) -> range:
-    match = re.fullmatch(r"\s*([0-9]{1,10})(?:-([0-9]{1,10}))?\s*", given)
-    ks = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
-    if not 0 < len(ks) <= _LONGEST_RANGE:
-        raise InputError(
-            f"k must be auto, a whole number, or a range such as 1-30 of at most "
-            f"{_LONGEST_RANGE:,} values, not {given!r}."
-        )
-    return ks
+@app.command()
+def similar(
+    model: _Model,
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(help="One stored id, or several liked ones.", metavar="ID..."),
+    ] = None,
+    k: Annotated[int, typer.Option("--k", "-k", help="How many rows.")] = 5,
+    where: Where = None,
+    metric: Annotated[Text, typer.Option(help="Another metric than the model's.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Give a list for every stored row.")] = False,
+    output: _Output = None,
+    as_json: Json = False,
+) -> None:
+    """List the stored rows that are most like others. Into a pipe, it writes CSV."""
+    from nearkin.cli.showing import show_rows
+
+    with speaking(model):
+        _spare(output, model)
+        if every == bool(ids):
+            raise InputError("Give one or more ids, or else --all.")
+        subject = ids[0] if ids and len(ids) == 1 else ids or None
+        show_rows([nearkin.load(model)._similar(subject, k, where, metric)], output, as_json)
+
+
+@app.command()
+def info(model: _Model, as_json: Json = False) -> None:
+    """Describe a model: its settings, and the kind of each column."""
+    from nearkin.cli.showing import show_info
+
+    with speaking(model):
+        show_info(nearkin.load(model).info(), as_json)
+
+
+def _spare(output: Path | None, *inputs: Path) -> None:
+    if (
+        output
+        and output.exists()
+        and any(each.exists() and output.samefile(each) for each in inputs)
+    ):
+        raise InputError(f"Cannot write {output}. It is an input too, and would be lost.")

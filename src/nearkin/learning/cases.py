@@ -1,105 +1,189 @@
-"""The stored cases of a table model: scaled, indexed, and with identical rows merged."""
+"""The stored cases of a table model: ready to search, and with identical rows merged."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin import voting
-from nearkin.learning.examples import Examples
+from nearkin.kernels.vectors import Vector
+from nearkin.learning.examples import Asked, Examples
 from nearkin.learning.settings import Settings
-from nearkin.metrics import metric_named
-from nearkin.search.index import Index
+from nearkin.learning.votes import Votes
+from nearkin.search.mixed import Points
 from nearkin.search.protocol import EVERY_ROW, Hits
-from nearkin.search.ties import nearest_with_ties
-from nearkin.tables.scaling import fit_scaling
+from nearkin.tables.features import Part
+from nearkin.tables.finders import finder_for
 
 _MOST_SHARES = 1 << 21  # class shares held at one time
+
+
+class Design(NamedTuple):
+    """What is the same in every fold and under all settings."""
+
+    parts: Sequence[Part]
+    pca: float | None
+    votes: Votes
+    class_names: list[str]
+
+
+class Tally(NamedTuple):
+    """Each case's rows that meet a condition."""
+
+    sizes: Vector
+    masses: Vector  # the sum of their weights
+    outcomes: NDArray[Any]  # their label, or their mean by weight: of logarithms, if so asked
+    class_sizes: NDArray[np.int64]
+    allowed: NDArray[np.bool_]  # whether there are any; empty if there is no condition
 
 
 class Neighbourhood(NamedTuple):
     """The cases around some queries."""
 
-    queries: NDArray[np.intp]  # their places among those asked
+    asked: Points
+    queries: NDArray[np.intp]  # their places in `asked`
     hits: Hits
+    tally: Tally
     rows: NDArray[np.float64]  # [query, hit]: how many rows the case stands for
     own: NDArray[np.intp] | None = None  # [query]: the stored row that it is, to be left out
+
+    def ballots(self, k: int) -> voting.Ballots:
+        """Deal k votes to each query's nearest rows."""
+        return voting.first_k(self.hits, self.rows, k)
 
 
 class Answers(NamedTuple):
     """What some queries' neighbours decided."""
 
-    outcomes: NDArray[Any]  # [query]: a label or a number
-    shares: NDArray[np.float64]  # [query, class]
+    answered: NDArray[np.bool_]  # [query]: whether any vote was cast
+    outcomes: NDArray[Any]  # [answered query]: a label or a number
+    shares: NDArray[np.float64]  # [answered query, class]
 
 
 class Cases:
-    """A case stands for all rows with the same features and, in classification, the same class.
+    """A case stands for all rows with the same features and, unless they are averaged, outcome.
 
     So a table with few distinct rows costs little, however many are tied.
     """
 
-    def __init__(self, examples: Examples, scale: str, metric: str) -> None:
-        self.examples = examples
-        begins = examples.begins_run(by_outcome=examples.classes > 0)
-        firsts, self._case_of_row = np.flatnonzero(begins), np.cumsum(begins) - 1
-        self._sizes = np.bincount(self._case_of_row).astype(np.float64)
-        self._points = examples.points[firsts]
-        if examples.classes:
-            self._outcomes = examples.outcomes[firsts]
-            self._class_sizes = np.bincount(examples.outcomes, minlength=examples.classes)
-        else:
-            self._outcomes = np.add.reduceat(examples.outcomes, firsts) / self._sizes
-        self._scaling = fit_scaling(examples.features, scale, metric_named(metric))
-        self._index = Index(
-            self._scaling.apply(examples.features[firsts]), metric=metric, copy=False
+    def __init__(self, examples: Examples, design: Design, scale: str, metric: str) -> None:
+        self.examples, self.design, votes = examples, design, design.votes
+        self.is_averaged = not examples.classes and votes.average == "mean"
+        begins = examples.begins_run(by_outcome=not self.is_averaged)
+        self._firsts, self.case_of_row = np.flatnonzero(begins), np.cumsum(begins) - 1
+        self.outcomes = np.log(examples.outcomes) if votes.is_log else examples.outcomes
+        self.weights = np.ones(len(begins)) if examples.weights is None else examples.weights
+        if votes.class_weight or votes.priors:
+            masses = np.bincount(self.outcomes, self.weights, examples.classes).astype(np.float64)
+            self.weights = (
+                self.weights * votes.class_factors(design.class_names, masses)[self.outcomes]
+            )
+        self._costs = votes.cost_matrix(design.class_names)
+        kept = slice(None) if begins.all() else self._firsts
+        self.finder = finder_for(
+            design.parts, design.pca, scale, metric, examples.asked.encoded, kept
+        )
+        self._rules = (
+            EVERY_ROW if examples.keys is None else EVERY_ROW._replace(keys=examples.keys[kept])
+        )
+
+    @functools.cached_property
+    def whole(self) -> Tally:
+        """The tally under no condition."""
+        return self.tally(np.ones(len(self.outcomes), np.bool_))._replace(allowed=EVERY_ROW.allowed)
+
+    def tally(self, allowed: NDArray[np.bool_]) -> Tally:
+        """Count the allowed rows."""
+        weights, outcomes = self.weights * allowed, self.outcomes[self._firsts]
+        sizes, masses = (np.add.reduceat(each, self._firsts) for each in (allowed * 1.0, weights))
+        if self.is_averaged and len(sizes) < len(weights):
+            offsets = weights * (self.outcomes - outcomes[self.case_of_row])
+            outcomes = outcomes + np.add.reduceat(offsets, self._firsts) / np.where(
+                masses > 0, masses, 1
+            )
+        labels = self.outcomes[allowed] if self.examples.classes else np.empty(0, np.int64)
+        return Tally(
+            sizes, masses, outcomes, np.bincount(labels, minlength=self.examples.classes), sizes > 0
         )
 
     def predict(
-        self, features: NDArray[np.float64], settings: Settings
+        self, asked: Asked, settings: Settings, tally: Tally | None = None
     ) -> Iterator[tuple[NDArray[np.intp], Answers]]:
-        """Yield the places of some queries with their answers, until all are answered."""
-        for around in self._search(self._scaling.apply(features), settings.k, None):
-            ballots = voting.first_k(around.hits, around.rows, settings.k)
-            yield around.queries, self.decide(around, ballots, settings.weights)
+        """Yield the places of some answered queries with their answers, until all are tried."""
+        for around in self.around(asked, settings.k, tally or self.whole):
+            answers = self.decide(around, around.ballots(settings.k), settings)
+            yield around.queries[answers.answered], answers
 
     def leave_out(self, rows: NDArray[np.intp], k: int) -> Iterator[Neighbourhood]:
         """Find the neighbours that stored rows would have if each were not stored."""
-        return self._search(self._index.rows[self._case_of_row[rows]], k, rows)
+        examples, asked = self.examples, self.examples.asked.take(rows)
+        if examples.twins_together or not examples.twin_rows:
+            yield from self.around(asked, k, self.whole, examples.points[rows])
+            return
+        for around in self.around(asked, k + 1, self.whole):
+            own = rows[around.queries]
+            around.rows[around.hits.ids == self.case_of_row[own][:, None]] -= 1
+            yield around._replace(own=own)
 
-    def decide(
-        self, around: Neighbourhood, ballots: voting.Ballots, weights: voting.Weighting
-    ) -> Answers:
-        """Count the votes."""
-        ballots, outcomes = voting.weigh(ballots, weights), self._outcomes[ballots.voters]
-        if self.examples.classes:
-            return Answers(
-                voting.winners(ballots, outcomes, self._class_sizes, by_nearest=True),
-                voting.class_shares(ballots, outcomes, self.examples.classes),
-            )
-        if around.own is not None:
-            # A row's twins still vote, but with their own mean, which its target has no part in.
-            own = around.own[ballots.queries]
-            twins = np.flatnonzero(ballots.voters == self._case_of_row[own])
-            others = self._sizes[ballots.voters[twins]] - 1
-            outcomes[twins] += (outcomes[twins] - self.examples.outcomes[own[twins]]) / others
-        return Answers(voting.averages(ballots, outcomes), np.empty((len(around.queries), 0)))
-
-    def _search(
-        self, queries: NDArray[np.float64], k: int, own: NDArray[np.intp] | None
+    def around(
+        self, asked: Asked, k: int, tally: Tally, left_out: NDArray[np.int64] | None = None
     ) -> Iterator[Neighbourhood]:
-        rules = EVERY_ROW
-        if own is not None and (self.examples.twins_together or not self.examples.twin_rows):
-            rules = rules._replace(groups=self._points, left_out=self.examples.points[own])
-            own = None
+        """Find the k nearest eligible cases and their ties, for some queries at a time."""
+        rules = self._rules._replace(
+            allowed=tally.allowed, **asked.spans._asdict() if asked.spans else {}
+        )
+        if left_out is not None:
+            rules = rules._replace(groups=self.examples.points[self._firsts], left_out=left_out)
+        points = self.finder.space.points(asked.encoded, are_queries=True)
         step = _MOST_SHARES // max(self.examples.classes, 1)
-        for found, hits in nearest_with_ties(self._index, queries, k + (own is not None), rules):
+        for found, hits in self.finder.nearest(points, k, rules):
             for start in range(0, len(found), step):
-                part = slice(start, start + step)
-                some = hits.of_queries(part)
-                around = Neighbourhood(found[part], some, self._sizes[some.ids])
-                if own is not None:
-                    around = around._replace(own=own[found[part]])
-                    around.rows[some.ids == self._case_of_row[around.own][:, None]] -= 1
-                yield around
+                some = hits.of_queries(part := slice(start, start + step))
+                yield Neighbourhood(
+                    points, found[part], some, tally, tally.sizes.take(some.ids, mode="clip")
+                )
+
+    def decide(self, around: Neighbourhood, ballots: voting.Ballots, settings: Settings) -> Answers:
+        """Weigh the votes, and count them."""
+        return self.count(around, *self.weigh(around, ballots, settings))
+
+    def weigh(
+        self, around: Neighbourhood, ballots: voting.Ballots, settings: Settings
+    ) -> tuple[voting.Ballots, NDArray[Any]]:
+        """Also give each ballot's outcome."""
+        tally, voters = around.tally, ballots.voters
+        outcomes, sizes, masses = tally.outcomes[voters], tally.sizes[voters], tally.masses[voters]
+        if around.own is not None:
+            # A row's twins still vote, but with a weight and a mean that it has no part in.
+            own = around.own[ballots.queries]
+            twins = np.flatnonzero(voters == self.case_of_row[own])
+            weights = self.weights[own[twins]]
+            sizes[twins], masses[twins] = sizes[twins] - 1, np.maximum(masses[twins] - weights, 0)
+            if self.is_averaged:
+                pull = weights / np.where(masses[twins] > 0, masses[twins], np.inf)
+                outcomes[twins] += (outcomes[twins] - self.outcomes[own[twins]]) * pull
+        ballots, bandwidths = (
+            ballots._replace(votes=ballots.votes * (masses / sizes)),
+            self.design.votes.bandwidth,
+        )
+        if bandwidths is None and settings.weights in voting.KERNELS:
+            bandwidths = voting.usual_bandwidths(ballots, settings.weights, settings.k)  # type: ignore[assignment]
+        return voting.weigh(ballots, settings.weights, bandwidths=bandwidths), outcomes
+
+    def count(
+        self, around: Neighbourhood, weighed: voting.Ballots, outcomes: NDArray[Any]
+    ) -> Answers:
+        """Count votes that have been weighed."""
+        ballots, answered = weighed.counted()
+        outcomes = outcomes if ballots is weighed else outcomes[answered[weighed.queries]]
+        if not self.examples.classes:
+            middles = (voting.averages if self.is_averaged else voting.medians)(ballots, outcomes)
+            middles = np.exp(middles) if self.design.votes.is_log else middles
+            return Answers(answered, middles, np.empty((len(middles), 0)))
+        shares = voting.class_shares(ballots, outcomes, self.examples.classes)
+        labels = voting.winners(ballots, outcomes, around.tally.class_sizes, by_nearest=True)
+        if self._costs is not None:
+            labels = voting.cheapest(shares, self._costs, labels)
+        return Answers(answered, labels, shares)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin import voting
-from nearkin.learning.cases import Answers, Cases
+from nearkin.learning.cases import Answers, Cases, Design
 from nearkin.learning.examples import Examples
 from nearkin.learning.settings import Candidates, Settings
+from nearkin.progress import working
 
 _MOST_LEFT_OUT = 10_000  # enough rows to rank settings by
 
@@ -23,17 +23,17 @@ class Trial(NamedTuple):
     loss: float  # the Brier score, or the mean squared error
 
 
-def choose(examples: Examples, candidates: Candidates) -> tuple[Cases, Settings]:
+def choose(examples: Examples, design: Design, candidates: Candidates) -> tuple[Cases, Settings]:
     """Give the settings with the least loss, and the cases stored under them.
 
     The Brier score judges the votes, not just the winner, so it is steadier than accuracy.
     """
-    candidates = candidates.within(others_available(examples))
     if math.prod(map(len, candidates)) == 1 or not others_available(examples):
-        return Cases(examples, candidates.scale[0], candidates.metric[0]), candidates.first
+        return Cases(examples, design, candidates.scale[0], candidates.metric[0]), candidates.first
+    candidates = candidates.within(others_available(examples))
 
     def best_of(scale: str, metric: str) -> tuple[Cases, Trial]:
-        cases = Cases(examples, scale, metric)
+        cases = Cases(examples, design, scale, metric)
         trials = try_out(cases, candidates._replace(scale=(scale,), metric=(metric,)))
         return cases, min(trials, key=lambda trial: trial.loss)
 
@@ -51,19 +51,33 @@ def try_out(cases: Cases, candidates: Candidates) -> list[Trial]:
     """Score each k under each weighting, for the scale and metric that the cases have."""
     count = len(cases.examples.outcomes)
     rows = np.sort(np.random.default_rng(0).permutation(count)[:_MOST_LEFT_OUT])
-    sums = np.zeros((len(candidates.k), len(candidates.weights), 2))
-    for around in cases.leave_out(rows, max(candidates.k)):
-        truth = cases.examples.outcomes[rows[around.queries]]
-        for k, sums_at_k in zip(candidates.k, sums, strict=True):
-            ballots = voting.first_k(around.hits, around.rows, k)
-            for weights, total in zip(candidates.weights, sums_at_k, strict=True):
-                answers = cases.decide(around, ballots, weights)
-                total += marks(answers.outcomes, truth).sum(), _losses(answers, truth).sum()
-    tried = itertools.product(candidates.k, candidates.weights)
+    tried = [
+        candidates.first._replace(k=k, weights=weights)
+        for k in candidates.k
+        for weights in candidates.weights
+    ]
+    # Rows come back in an order that depends on the search, so they are summed only at the end.
+    results, is_log = np.zeros((len(tried), 3, len(rows))), cases.design.votes.is_log
+    with working("Choosing settings", len(rows)) as advance:
+        for around in cases.leave_out(rows, max(candidates.k)):
+            truths, dealt = cases.examples.outcomes[rows[around.queries]], {}
+            for settings, own in zip(tried, results, strict=True):
+                if settings.k not in dealt:
+                    dealt = {settings.k: around.ballots(settings.k)}
+                answers = cases.decide(around, dealt[settings.k], settings)
+                truth, places = truths[answers.answered], around.queries[answers.answered]
+                own[0, places], own[1, places] = 1, marks(answers.outcomes, truth)
+                own[2, places] = _losses(answers, truth, is_log)
+            advance(len(around.queries))
+    sums = results.sum(axis=2)
+    # Settings that leave rows unanswered must not win by answering only the easy ones.
+    losses = np.where(
+        sums[:, 0] == sums[:, 0].max(), sums[:, 2] / np.maximum(sums[:, 0], 1), np.inf
+    )
     return [
-        Trial(candidates.first._replace(k=k, weights=weights), score_of(mark, cases.examples), loss)
-        for (k, weights), (mark, loss) in zip(
-            tried, (sums / len(rows)).reshape(-1, 2).tolist(), strict=True
+        Trial(settings, score_of(mark / max(count, 1), cases.examples), loss)
+        for settings, (count, mark, _), loss in zip(
+            tried, sums.tolist(), losses.tolist(), strict=True
         )
     ]
 
@@ -78,7 +92,9 @@ def score_of(mean_mark: float, examples: Examples) -> float:
     return float(mean_mark) if examples.classes else math.sqrt(mean_mark)
 
 
-def _losses(answers: Answers, truth: NDArray[Any]) -> NDArray[np.float64]:
+def _losses(answers: Answers, truth: NDArray[Any], is_log: bool) -> NDArray[np.float64]:
+    if is_log:
+        return marks(np.log(answers.outcomes), np.log(truth))
     if truth.dtype.kind != "i":
         return marks(answers.outcomes, truth)
     shares = answers.shares

@@ -5,9 +5,9 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from nearkin.errors import InputError, choices, note
-from nearkin.metrics import METRICS, metric_named
-from nearkin.tables.scaling import SCALERS
-from nearkin.voting import WEIGHTINGS, Weighting
+from nearkin.tables.finders import check_metric
+from nearkin.tables.scaling import SCALES
+from nearkin.voting import KERNELS, WEIGHTINGS, Weighting
 
 USUAL_KS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 70, 100)
 
@@ -39,7 +39,9 @@ class Candidates(NamedTuple):
         return self._replace(k=tuple(k for k in self.k if k <= rows) or self.k[:1])
 
 
-def as_candidates(k: Any, weights: Any, scale: Any, metric: Any, rows: int) -> Candidates:
+def as_candidates(
+    k: Any, weights: Any, scale: Any, metric: Any, rows: int, has_bandwidth: bool
+) -> Candidates:
     """Check what the user asked for: "auto", one value, or several to choose from."""
     ks = _several("k", k, USUAL_KS)
     for each in ks:
@@ -51,7 +53,7 @@ def as_candidates(k: Any, weights: Any, scale: Any, metric: Any, rows: int) -> C
         note(f"Left out each k above {rows:,}, the number of usable rows.")
     candidates = Candidates(
         tuple(sorted(set(map(int, ks)))),
-        _several("weights", weights, WEIGHTINGS),
+        _several("weights", weights, KERNELS[:1] if has_bandwidth else WEIGHTINGS[:2]),
         _several("scale", scale, ("standard",)),
         _several("metric", metric, ("euclidean",)),
     )
@@ -59,12 +61,12 @@ def as_candidates(k: Any, weights: Any, scale: Any, metric: Any, rows: int) -> C
         if not callable(each) and each not in WEIGHTINGS:
             raise InputError(f"Unknown weights {each!r}. {choices(each, WEIGHTINGS)}")
     for each in candidates.scale:
-        if not isinstance(each, str) or each not in SCALERS:
-            raise InputError(f"Unknown scale {each!r}. {choices(each, SCALERS)}")
+        if not isinstance(each, str) or each not in SCALES:
+            raise InputError(f"Unknown scale {each!r}. {choices(each, SCALES)}")
     for each in candidates.metric:
-        if not metric_named(each).suits_tables:
-            able = (name for name, kind in METRICS.items() if kind.suits_tables)
-            raise InputError(f"A table model cannot use the metric {each!r}. {choices(each, able)}")
+        check_metric(each)
+    if has_bandwidth and not set(candidates.weights) & set(KERNELS):
+        raise InputError(f"bandwidth needs weights that are a kernel. {choices('', KERNELS)}")
     return candidates
 
 

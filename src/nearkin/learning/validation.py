@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.errors import InputError
+from nearkin.learning.cases import Design
 from nearkin.learning.choice import choose, marks, others_available, score_of
 from nearkin.learning.examples import Examples
 from nearkin.learning.settings import Candidates
+from nearkin.progress import working
 
 _FOLDS = 10
 _ENOUGH_SCORED = 20_000  # further folds would barely narrow the error
@@ -25,21 +27,24 @@ class Validation(NamedTuple):
     folds: int  # how many were scored
 
 
-def validate(examples: Examples, candidates: Candidates) -> Validation:
+def validate(examples: Examples, design: Design, candidates: Candidates) -> Validation:
     """Hold out each fold in turn, and fit afresh on the others."""
     if not others_available(examples):
         raise InputError("A score needs at least two different rows: one to store, one to test.")
     folds, scored = _deal_folds(examples), np.zeros(len(examples.outcomes), np.bool_)
     predicted, trivial = np.empty_like(examples.outcomes), np.empty_like(examples.outcomes)
-    for fold in range(folds.max() + 1):
-        held_out = np.flatnonzero(folds == fold)
-        stored = examples.take(folds != fold)
-        cases, settings = choose(stored, candidates)
-        for places, answers in cases.predict(examples.features[held_out], settings):
-            predicted[held_out[places]] = answers.outcomes
-        trivial[held_out], scored[held_out] = _trivial_answer(stored), True
-        if scored.sum() >= _ENOUGH_SCORED:
-            break
+    with working("Scoring", min(len(folds), _ENOUGH_SCORED)) as advance:
+        for fold in range(folds.max() + 1):
+            held_out, stored = np.flatnonzero(folds == fold), examples.take(folds != fold)
+            cases, settings = choose(stored, design, candidates)
+            for places, answers in cases.predict(examples.asked.take(held_out), settings):
+                predicted[held_out[places]], scored[held_out[places]] = answers.outcomes, True
+            trivial[held_out] = _trivial_answer(stored)
+            advance(len(held_out))
+            if scored.sum() >= _ENOUGH_SCORED:
+                break
+    if not scored.any():
+        raise InputError("No held-out row had an eligible neighbour, so there is nothing to score.")
     truth = examples.outcomes[scored]
     row_marks = marks(predicted[scored], truth)
     score = score_of(row_marks.mean(), examples)

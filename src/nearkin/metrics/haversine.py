@@ -9,7 +9,7 @@ from nearkin.errors import InputError
 from nearkin.kernels.vectors import Row, Vector
 from nearkin.metrics.protocol import Metric
 
-_EARTH_KILOMETRES = 6371.0088  # the mean radius
+EARTH_KILOMETRES = 6371.0088  # the mean radius
 
 
 class Haversine(Metric):
@@ -70,4 +70,4 @@ class GreatCircle(Haversine):
 
     @classmethod
     def create(cls, columns: int) -> Metric:
-        return super().create(columns)._replace(power=math.pi / 180, scale=_EARTH_KILOMETRES)
+        return super().create(columns)._replace(power=math.pi / 180, scale=EARTH_KILOMETRES)

@@ -1,17 +1,32 @@
 """`fit`: from a table and a few choices to a model."""
 
-from collections.abc import Iterable
+import datetime
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from nearkin.errors import InputError, choices, note
-from nearkin.learning.examples import arrange
+from nearkin.errors import InputError, choices, note, renumbered
+from nearkin.learning.examples import TWIN_RULES
 from nearkin.learning.settings import as_candidates
-from nearkin.model.model import Columns, Model
-from nearkin.tables.features import feature_matrix, row_labels, varying_columns
-from nearkin.tables.frames import as_frame, column_named
-from nearkin.tables.target import encode_target, rows_with_target
+from nearkin.learning.votes import as_votes
+from nearkin.model.core import Core
+from nearkin.model.intake import Intake, take_in
+from nearkin.model.model import Model
+from nearkin.model.recipe import NO_TASK, Recipe
+from nearkin.model.roles import Roles, cast_roles
+from nearkin.model.stock import Stock, as_ids
+from nearkin.progress import working
+from nearkin.tables.features import TOKEN_KINDS, Column
+from nearkin.tables.frames import as_frame, free_name, is_pandas
+from nearkin.tables.kinds import declared_columns, settle_columns, stored_types, weighted
+from nearkin.tables.reading import Spelling, conform
+from nearkin.tables.rules import as_age
+from nearkin.tables.target import Target, label_text, rows_with_target, settle_task
+from nearkin.tables.values import without_nan
 from nearkin.voting import Weighting
 
 
@@ -22,73 +37,187 @@ def fit(
     id: str | None = None,
     ignore: str | Iterable[str] | None = None,
     task: str = "auto",
+    kinds: Mapping[Any, Any] | None = None,
+    column_weights: Mapping[Any, float] | None = None,
+    pca: float | None = None,
+    time: str | None = None,
+    max_age: float | str | datetime.timedelta | None = None,
+    same: str | Iterable[str] | None = None,
     twins: str = "auto",
     k: int | str | Iterable[int] = "auto",
     metric: str | Iterable[str] = "auto",
     weights: Weighting | Iterable[Weighting] = "auto",
     scale: str | Iterable[str] = "auto",
+    bandwidth: float | None = None,
+    sample_weight: Any = None,
+    class_weight: str | Mapping[Any, float] | None = None,
+    priors: str | Mapping[Any, float] | None = None,
+    costs: Mapping[Any, Any] | None = None,
+    average: str = "mean",
+    log_target: bool = False,
     learn: bool = True,
 ) -> Model:
-    """Fit a classifier or regressor to a table of numbers.
+    """Store a table's rows, to classify, estimate or recommend from.
 
     For `k`, `metric`, `weights` and `scale`, a single value is obeyed, and several are chosen
     from by leave-one-out. The order of the rows makes no difference.
 
     Args:
-        table: A path, a Polars, pandas or Arrow table, an array, or dicts.
-        target: The column to predict. Rows that lack it are set aside.
-        id: A column that names each row, and is not a feature.
-        ignore: Other columns that are not features.
+        table: A path, a `File`, a Polars, pandas or Arrow table, an array, dicts or dataclasses.
+        target: The column to predict, if any. Rows that lack it are set aside.
+        id: A column that names each row. By default one called "id", or else the row numbers.
+        ignore: Columns that are stored, but are not features.
         task: "classify" or "regress". "auto" classifies text, truth values, and whole numbers
             with at most 30 values.
+        kinds: For any column, "number", "category", "ordinal", "date", "tags", "text", "vector",
+            "place", or a list of its levels in order. A tuple of names makes one place or vector.
+        column_weights: For any column, what its term is multiplied by. The default is 1.
+        pca: Keep this many principal components of the numbers, or below 1 this share of variance.
+        time: A column of dates or numbers. Neighbours must be strictly earlier.
+        max_age: And no more than this much earlier: days, a timedelta, or such as "6mo".
+        same: Columns that neighbours must agree on.
         twins: Whether validation holds out rows with identical features "together" or "apart".
             "auto" holds them together unless the columns are so coarse that repeats are natural.
         k: How many neighbours vote. "auto" tries values from 1 to 100.
-        metric: The name of a metric, such as "manhattan". "auto" is "euclidean".
-        weights: "uniform", "distance", or a function that maps each of an array of distances
-            to its weight. "auto" tries the first two.
-        scale: "standard", "minmax", "robust" or "none". "auto" is "standard".
+        metric: "euclidean", "manhattan", "gower", or for numbers another, such as "cosine".
+        weights: "uniform", "distance", a kernel such as "gaussian", or a function that maps each
+            of an array of distances to its weight. "auto" tries the first two.
+        scale: "standard", "minmax", "robust", "rank" or "none". "auto" is "standard".
+        bandwidth: A kernel's width. By default it follows each query's k-th distance.
+        sample_weight: A column, or a number for each row, that multiplies its vote.
+        class_weight: For any class, what multiplies its votes; or "balanced".
+        priors: How common each class will be among the rows that are asked about; or "equal".
+        costs: The cost of mistakes, as {(true_class, answer): cost}. The others cost 1.
+        average: The neighbours' "mean" or "median".
+        log_target: Average the target's logarithm, as suits prices.
         learn: False promises the plain rule, with nothing learned but the settings above. No
             more than that is learned yet, so both values give the same model.
     """
-    frame, decimal = as_frame(table)
-    if frame.is_empty():
-        raise InputError("The table has no rows.")
-    if target is None:
-        raise InputError(f"Name the column to predict with target. {choices('', frame.columns)}")
-    outcome = column_named(frame, target, "the target")
-    if isinstance(ignore, str) or not isinstance(ignore, Iterable):
-        ignore = [] if ignore is None else [ignore]
-    unused = {outcome.name, *(column_named(frame, name, "ignore").name for name in ignore)}
-    if id is not None:
-        unused.add(_check_ids(column_named(frame, id, "the id")))
-    for labels in row_labels(frame):
-        if labels not in unused and frame.width > len(unused) + 1:
-            note(f"Set aside {labels!r}: it only numbers the rows. To use it, rename it.")
-            unused.add(labels)
-    offered = [name for name in frame.columns if name not in unused]
-    if not offered:
-        raise InputError(f"There are no columns to predict {outcome.name!r} from.")
+    kinds, column_weights = _as_dict(kinds, "kinds"), _as_dict(column_weights, "column_weights")
+    if twins not in TWIN_RULES:
+        raise InputError(f"Unknown twins rule {twins!r}. {choices(twins, TWIN_RULES)}")
+    with working("Reading", None):
+        wordy = [name for name, kind in kinds.items() if str(kind) in TOKEN_KINDS]
+        intake = take_in(table, [id, *wordy])
+    if sample_weight is not None and not isinstance(sample_weight, str):
+        intake, sample_weight = _with_weights(intake, sample_weight)
+    rules = {"time": time, "same": same, "sample_weight": sample_weight}
+    roles = cast_roles(
+        intake, target=target, id=id, ignore=ignore, kinds=kinds, weights=column_weights, **rules
+    )
+    frame, rows, task = _rows_to_store(intake, roles, task)
+    ids = pl.Series(rows) if roles.id is None else frame.get_column(roles.id)
 
-    rows = rows_with_target(outcome)
-    if len(rows) < len(frame):
-        frame, outcome = frame[rows], outcome[rows]
-    candidates = as_candidates(k, weights, scale, metric, len(rows))
-    used = varying_columns(frame[offered])
-    features = feature_matrix(frame, used, rows)
-    predicted, outcomes = encode_target(outcome, task, rows)
-    classes = 0 if predicted.classes is None else len(predicted.classes)
-    columns = Columns(predicted, tuple(offered), tuple(used), decimal)
-    return Model(columns, arrange(features, outcomes, classes, twins), candidates)
-
-
-def _check_ids(ids: pl.Series) -> str:
-    if ids.has_nulls():
-        row = int(ids.is_null().arg_max() or 0) + 1
-        raise InputError(f"The id {ids.name!r} is missing in data row {row:,}.")
-    if ids.n_unique() < len(ids):
-        raise InputError(
-            f"The id {ids.name!r} repeats {ids.filter(ids.is_duplicated())[0]!r}. "
-            "Ids must be unique; to leave the column out instead, use ignore."
+    with renumbered(rows.__getitem__):
+        declared = declared_columns(frame, roles.kinds)
+        columns, aside = settle_columns(frame, roles.possible, declared, roles.wanted)
+        columns = weighted(columns, roles.weights, frame)
+        frame = _typed(
+            frame,
+            roles,
+            [*(each for each in declared if each.name in roles.ruled), *columns],
+            intake.spelling,
         )
-    return ids.name
+        classes = (
+            Target.of(frame.get_column(str(roles.target)), task).classes
+            if task == "classify"
+            else None
+        )
+        names = [] if classes is None else list(map(label_text, classes))
+        votes = {
+            "class_weight": class_weight,
+            "priors": priors,
+            "costs": costs,
+            "bandwidth": bandwidth,
+        }
+        candidates = as_candidates(k, weights, scale, metric, len(frame), bandwidth is not None)
+        if task == NO_TASK and len(candidates.scale) * len(candidates.metric) > 1:
+            raise InputError("With no target, nothing can choose a scale or a metric. Give one.")
+        recipe = Recipe(
+            columns=tuple(columns),
+            offered=roles.offered,
+            aside=aside,
+            target=roles.target,
+            task=task,
+            id=roles.id,
+            same=roles.same,
+            time=roles.time,
+            max_age=as_age(max_age, None if roles.time is None else frame.get_column(roles.time)),
+            sample_weight=roles.sample_weight,
+            twins=twins,
+            pca=_as_pca(pca),
+            votes=as_votes(task, names, average=average, log_target=log_target, **votes),
+            candidates=candidates,
+            spelling=intake.spelling,
+            written=intake.written(str(roles.target)) if names else {},
+            gives_pandas=is_pandas(table),
+        )
+        stock = Stock(frame, ids, intake.objects and [intake.objects[row] for row in rows])
+        del intake  # A file's cells take more memory than all the rest.
+        return Model(Core(stock, recipe, candidates.first if task == NO_TASK else None))
+
+
+def _as_dict(given: Any, name: str) -> Mapping[Any, Any]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{name} must be a dict by column, not {given!r}.")
+    return given or {}
+
+
+def _rows_to_store(
+    intake: Intake, roles: Roles, task: str
+) -> tuple[pl.DataFrame, NDArray[np.intp], str]:
+    """Give the rows that have a target, their places, and the task."""
+    frame, target = intake.frame, roles.target
+    if roles.id is not None:
+        frame = frame.with_columns(as_ids(frame.get_column(roles.id)))
+    if target is None:
+        if task != "auto":
+            raise InputError(f"The task {task!r} needs a target. {choices('', frame.columns)}")
+        return frame, np.arange(len(frame)), NO_TASK
+    # A pandas Categorical declares classes, whatever they look like.
+    if task == "auto" and str((intake.kinds | roles.kinds).get(target, "auto")) not in (
+        "auto",
+        "number",
+    ):
+        task = "classify"
+    task = settle_task(frame.get_column(target), task)
+    if task == "regress":
+        frame = conform(frame, {target: pl.Float64()}, intake.spelling)[0]
+    rows = rows_with_target(frame.get_column(target))
+    return frame if len(rows) == len(frame) else frame[rows], rows, task
+
+
+def _typed(
+    frame: pl.DataFrame, roles: Roles, columns: list[Column], spelling: Spelling
+) -> pl.DataFrame:
+    """Read text as the numbers and dates that its role needs. Python's objects are not stored."""
+    types = {name: kind for name, kind in stored_types(columns, frame).items() if kind != pl.String}
+    if roles.time and frame.schema[roles.time] in (pl.String, pl.Enum):
+        types.setdefault(roles.time, pl.Datetime("us"))
+    if roles.sample_weight:
+        types[roles.sample_weight] = pl.Float64()
+    frame = conform(frame, types, spelling)[0]
+    for name in roles.ruled:
+        column = without_nan(frame.get_column(name))
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Null):
+            raise InputError(f"A rule needs single values, but {name!r} holds {column.dtype}.")
+        if column.has_nulls():
+            note(f"{column.null_count():,} row(s) have no {name!r}, so are never eligible.")
+    return pl.DataFrame([each for each in frame if each.dtype != pl.Object])
+
+
+def _with_weights(intake: Intake, weights: Any) -> tuple[Intake, str]:
+    frame, name = intake.frame, free_name("sample_weight", intake.frame.columns)
+    column = as_frame({name: weights}).to_series()
+    if len(column) != len(frame):
+        raise InputError(f"sample_weight has {len(column):,} values for {len(frame):,} rows.")
+    return intake._replace(frame=frame.with_columns(column)), name
+
+
+def _as_pca(pca: Any) -> float | None:
+    if pca is None:
+        return None
+    is_count = isinstance(pca, Integral) and not isinstance(pca, bool) and int(pca) > 0
+    if not is_count and not (isinstance(pca, Real) and 0 < float(pca) < 1):
+        raise InputError(f"pca must be a number of components, or a share below 1, not {pca!r}.")
+    return int(pca) if is_count else float(pca)

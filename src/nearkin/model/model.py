@@ -1,131 +1,273 @@
 """`Model`: stored rows that answer questions about new ones."""
 
-from typing import Any, NamedTuple
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from nearkin.learning.choice import choose, others_available, try_out
-from nearkin.learning.examples import Examples
-from nearkin.learning.report import CurvePoint, Report
-from nearkin.learning.settings import USUAL_KS, Candidates
-from nearkin.learning.validation import validate
-from nearkin.tables.features import feature_matrix
-from nearkin.tables.frames import as_frame, like
-from nearkin.tables.target import Target
+from nearkin.errors import InputError
+from nearkin.learning.report import Report
+from nearkin.model import store
+from nearkin.model.core import Core
+from nearkin.model.evaluating import report_on
+from nearkin.model.explaining import explanations
+from nearkin.model.members import Members
+from nearkin.model.predicting import predictions
+from nearkin.model.recommending import Recommender
+from nearkin.progress import working
+from nearkin.tables.finders import scale_under
+from nearkin.tables.frames import as_row, free_name, is_pandas, to_pandas
+from nearkin.tables.values import MICROSECONDS_A_DAY, without_nan
 from nearkin.voting import Weighting
 
-
-class Columns(NamedTuple):
-    """The parts that a table's columns play."""
-
-    target: Target
-    offered: tuple[str, ...]  # the features as the user sees them, in an array's order
-    used: tuple[str, ...]  # those of them that vary
-    decimal: str | None  # the mark in the file that they came from, if any
+_TIES = 20
 
 
 class Model:
-    """A k-nearest-neighbour classifier or regressor. `nearkin.fit` makes one."""
+    """A k-nearest-neighbour classifier, regressor or recommender. `nearkin.fit` makes one."""
 
-    def __init__(self, columns: Columns, examples: Examples, candidates: Candidates) -> None:
-        self._columns, self._candidates = columns, candidates
-        self._cases, self._settings = choose(examples, candidates)
+    def __init__(self, core: Core) -> None:
+        self._core = core
 
     def __len__(self) -> int:
-        return len(self._cases.examples.outcomes)
+        return len(self._core.stock.ids)
 
     def __repr__(self) -> str:
-        return f"<nearkin.Model: {self.task} {self.target!r}, {len(self):,} rows, k={self.k}>"
+        job = f"{self.task} {self.target!r}, k={self.k}" if self.target else "similar rows"
+        return f"<nearkin.Model: {job}, {len(self):,} rows>"
 
     @property
-    def target(self) -> str:
-        """The name of the column that is predicted."""
-        return self._columns.target.name
+    def target(self) -> str | None:
+        """The name of the column that is predicted, if any."""
+        return self._core.recipe.target
 
     @property
     def task(self) -> str:
-        """Either "classify" or "regress"."""
-        return self._columns.target.task
+        """Either "classify" or "regress", or with no target "similar"."""
+        return self._core.recipe.task
 
     @property
     def classes(self) -> list[Any] | None:
-        """The classes in sorted order, or None for regression."""
-        classes = self._columns.target.classes
-        return None if classes is None else classes.to_list()
+        """The classes in sorted order, if it classifies."""
+        return None if self._core.classes is None else self._core.classes.to_list()
 
     @property
     def columns(self) -> list[str]:
         """The columns that distance is measured on."""
-        return list(self._columns.used)
+        return list(self.kinds)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The kind of each of `columns`."""
+        return {name: each.kind for each in self._core.recipe.columns for name in each.sources}
 
     @property
     def k(self) -> int:
         """How many neighbours vote."""
-        return self._settings.k
+        return self._core.settings.k
 
     @property
     def weights(self) -> Weighting:
         """How a vote depends on distance."""
-        return self._settings.weights
+        return self._core.settings.weights
 
     @property
     def scale(self) -> str:
         """How the columns are scaled."""
-        return self._settings.scale
+        return scale_under(self.metric, self._core.settings.scale)
 
     @property
     def metric(self) -> str:
         """The distance between scaled rows."""
-        return self._settings.metric
+        return self._core.settings.metric
 
-    def predict(self, rows: Any) -> Any:
+    def predict(self, rows: Any, where: str | None = None) -> Any:
         """Give `prediction` for each row and, in classification, each class's share as `p_<class>`.
 
-        Columns are matched by name, and others are ignored. An array must hold just the
-        features, in their fitted order. The result is pandas for pandas, and otherwise Polars.
+        Columns are matched by name, and others are ignored. Where a row can lack an answer, as
+        under `where`, `same` or `time`, its prediction is null and `reason` says why.
+
+        Args:
+            rows: A table in any form that `fit` takes. The result is pandas for pandas.
+            where: A SQL condition that the neighbours must meet.
         """
-        frame, _ = as_frame(rows, self._columns.offered, self._columns.decimal)
-        features = feature_matrix(frame, self._columns.used)
-        examples, classes = self._cases.examples, self._columns.target.classes
-        outcomes = np.empty(len(features), examples.outcomes.dtype)
-        shares = np.empty((examples.classes, len(features)))
-        for places, answers in self._cases.predict(features, self._settings):
-            outcomes[places], shares[:, places] = answers.outcomes, answers.shares.T
-        if classes is None:
-            return like(rows, pl.DataFrame({"prediction": outcomes}))
-        by_class = dict(zip(map(_share_name, classes), shares, strict=True))
-        return like(rows, pl.DataFrame({"prediction": classes.gather(outcomes), **by_class}))
+        result = pl.concat(answer for _, answer in self._answers(rows, where, None))
+        return to_pandas(result, rows.index) if is_pandas(rows) else result
+
+    def predict_one(self, record: Any, where: str | None = None) -> dict[str, Any]:
+        """Like `predict`, from one dict or object to a dict."""
+        return self.predict(as_row(record, self._core.recipe.offered), where).row(0, named=True)
+
+    def explain(self, rows: Any, where: str | None = None, ties: int = _TIES) -> Any:
+        """Give a row for each neighbour of each of these rows. The weights reproduce `predict`.
+
+        The columns are `query` (the asked row's position), `id`, `distance`, `weight`, `target`,
+        `rows`, `votes`, for classes `class_votes`, and each column's `share_<name>`.
+
+        Args:
+            rows: As for `predict`.
+            where: As for `predict`.
+            ties: How many tied rows to list beyond k. The rest are summed in rows with no id.
+        """
+        if not isinstance(ties, int) or not 0 <= ties < 2**31:
+            raise InputError(f"ties must be a whole number of at least 0, not {ties!r}.")
+        result = pl.concat(answer for _, answer in self._answers(rows, where, ties))
+        return to_pandas(result) if is_pandas(rows) else result
+
+    def stream(
+        self,
+        rows: Any,
+        where: str | None = None,
+        *,
+        explain: bool = False,
+        as_written: bool = False,
+    ) -> Iterator[pl.DataFrame]:
+        """Like `predict` or `explain`, a Polars batch at a time, so a file need not fit in memory.
+
+        If the rows have the model's id column, it comes first. With `as_written`, classes are text,
+        spelt as in the file that the model was fitted from.
+        """
+        recipe, start = self._core.recipe, 0
+        for frame, result in self._answers(rows, where, _TIES if explain else None):
+            if as_written and recipe.written and self._core.classes is not None:
+                name, texts = (
+                    "target" if explain else "prediction",
+                    map(recipe.written.get, self._core.design.class_names),
+                )
+                result = result.with_columns(
+                    result[name].replace_strict(
+                        self._core.classes, list(texts), return_dtype=pl.String
+                    )
+                )
+            if recipe.id in frame.columns:
+                ids = _like_ids(frame.get_column(recipe.id), self._core.stock.ids)
+                ids = (
+                    ids.gather(result["query"] - start).alias(f"query_{recipe.id}")
+                    if explain
+                    else ids
+                )
+                result = result.insert_column(0, ids.alias(free_name(ids.name, result.columns)))
+            start += len(frame)
+            yield result
+
+    def similar(
+        self, id: Any = None, k: int = 5, where: str | None = None, metric: str | None = None
+    ) -> Any:
+        """Give the nearest stored rows: `id`, `distance` and the stored columns.
+
+        A model that was fitted on dataclasses gives those very objects, each in a `Match`.
+
+        Args:
+            id: A stored id or a new record, for the rows like it. A list of these, for the rows
+                nearest to any one, which `liked` names. A table, for a list for each of its rows.
+                Left out, for a list for every stored row. `query` then says whose list a row is in.
+            k: How many rows in a list. A row is never in its own.
+            where: A SQL condition that they must meet.
+            metric: Another metric for this call.
+        """
+        result = self._similar(id, k, where, metric)
+        is_polars = isinstance(id, pl.DataFrame | pl.LazyFrame)
+        gives_pandas = is_pandas(id) or (self._core.recipe.gives_pandas and not is_polars)
+        return to_pandas(result) if gives_pandas and isinstance(result, pl.DataFrame) else result
 
     def evaluate(self) -> Report:
         """Score the model on held-out folds, each with its own scaling and choice of settings."""
-        examples = self._cases.examples
-        validation = validate(examples, self._candidates)
-        ks = self._candidates.k if len(self._candidates.k) > 1 else USUAL_KS
-        ks = tuple(sorted({self.k, *(k for k in ks if k <= others_available(examples))}))
-        trials = try_out(
-            self._cases, Candidates(ks, (self.weights,), (self.scale,), (self.metric,))
-        )
-        return Report(
-            target=self.target,
-            task=self.task,
-            rows=len(self),
-            columns=self._columns.used,
-            k=self.k,
-            weights=self.weights if isinstance(self.weights, str) else "function",
-            scale=self.scale,
-            metric=self.metric,
-            measure="accuracy" if examples.classes else "rmse",
-            **validation._asdict(),
-            twin_rows=examples.twin_rows,
-            twins="together" if examples.twins_together else "apart",
-            curve=tuple(
-                CurvePoint(trial.settings.k, trial.score, trial.loss if examples.classes else None)
-                for trial in trials
-            ),
-        )
+        self._need_target()
+        return report_on(self._core)
+
+    def info(self) -> dict[str, Any]:
+        """Describe the model in plain values, ready for JSON."""
+        recipe, frame = self._core.recipe, self._core.stock.frame
+        in_days = recipe.max_age and frame.schema[str(recipe.time)].is_temporal()
+        columns = [
+            {
+                "name": each.name,
+                "kind": each.kind,
+                "weight": each.weight,
+                "missing": max(
+                    without_nan(frame.get_column(name)).null_count() for name in each.sources
+                ),
+            }
+            for each in recipe.columns
+        ]
+        return {
+            "rows": len(self),
+            "task": self.task,
+            "target": self.target,
+            "classes": self._core.design.class_names or None,
+            "id": recipe.id,
+            "k": self.k if self.target else None,
+            "weights": ("function" if callable(self.weights) else self.weights)
+            if self.target
+            else None,
+            "scale": self.scale,
+            "metric": self.metric,
+            "pca": recipe.pca,
+            "same": list(recipe.same),
+            "time": recipe.time,
+            "max_age": recipe.max_age and recipe.max_age / (MICROSECONDS_A_DAY if in_days else 1),
+            "sample_weight": recipe.sample_weight,
+            "class_weight": recipe.votes.class_weight and dict(recipe.votes.class_weight),
+            "priors": recipe.votes.priors and dict(recipe.votes.priors),
+            "costs": recipe.votes.costs
+            and {name: dict(row) for name, row in recipe.votes.costs.items()},
+            "average": recipe.votes.average if self.task == "regress" else None,
+            "log_target": recipe.votes.is_log,
+            "bandwidth": recipe.votes.bandwidth,
+            "columns": columns,
+            "set_aside": dict(recipe.aside),
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, with every stored column, to one file. `nearkin.load` reads it."""
+        store.save(path, self._core.stock, self._core.recipe, self._core.settings)
+
+    @functools.cached_property
+    def _members(self) -> Members:
+        return Members.of(self._core)
+
+    def _similar(self, subject: Any, k: int, where: str | None, metric: str | None) -> Any:
+        """Never gives pandas, which the command line may not have."""
+        return Recommender(self._core, self._members, k, where, metric).answer(subject)
+
+    def _need_target(self) -> None:
+        if self.target is None:
+            raise InputError(
+                "This model only finds similar rows. To predict, fit it with a target."
+            )
+
+    def _answers(
+        self, rows: Any, where: str | None, ties: int | None
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """Yield each batch of rows with its predictions or, given `ties`, its explanations."""
+        self._need_target()
+        start = 0
+        with working("Predicting", None) as advance:
+            for frame, asked in self._core.questions(rows):
+                if ties is None:
+                    yield frame, predictions(self._core, frame, asked, where)
+                else:
+                    result = explanations(self._core, self._members, asked, where, ties)
+                    yield frame, result.with_columns(pl.col("query") + start)
+                start += len(frame)
+                advance(len(frame))
 
 
-def _share_name(label: object) -> str:
-    # pandas makes floats of whole numbers as soon as one is missing.
-    return f"p_{int(label) if isinstance(label, float) and label.is_integer() else label}"
+def _like_ids(given: pl.Series, stored: pl.Series) -> pl.Series:
+    """Read text as whole numbers if the stored ids are, and if that changes no cell."""
+    if given.dtype != pl.String or not stored.dtype.is_integer():
+        return given
+    numbers = given.cast(pl.Int64, strict=False)
+    return numbers if numbers.cast(pl.String).equals(given) else given
+
+
+def load(path: str | os.PathLike[str], *, weights: Weighting | None = None) -> Model:
+    """Read a saved model into memory. The file changes only on `save`, and no code in it is run.
+
+    Args:
+        path: The file.
+        weights: The function that the model was fitted with, if it had one.
+    """
+    return Model(Core(*store.load(path, weights)))

@@ -21,12 +21,7 @@ def chain_twins(
 
     A chain runs in order of id. The second array is empty if no row has a twin.
     """
-    digests = np.empty(len(rows), np.uint32)
-
-    def task(start: int, stop: int) -> None:
-        _digest(matrix_of(rows), start, stop, digests)
-
-    run_ranges(task, len(rows), rows.size)
+    digests = digests_of(rows)
     following = np.full(len(rows), NO_TWIN, np.int32)
     leads = np.ones(len(rows), np.bool_)
     table = np.full(1 << (3 * len(rows) // 2).bit_length(), NO_TWIN, np.int32)
@@ -37,6 +32,15 @@ def chain_twins(
     return firsts, following if len(firsts) < len(rows) else NO_TWINS
 
 
+def digests_of(rows: NDArray[Any]) -> NDArray[np.int64]:
+    """Give a number for each row that depends on its values alone, and is seldom another's."""
+    digests = np.empty(len(rows), np.int64)
+    run_ranges(
+        lambda start, stop: _digest(matrix_of(rows), start, stop, digests), len(rows), rows.size
+    )
+    return digests
+
+
 @inline
 def _scramble(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(32))) * _GOLDEN
@@ -44,7 +48,7 @@ def _scramble(bits: np.uint64) -> np.uint64:
 
 
 @kernel
-def _digest(rows: Matrix, start: int, stop: int, digests: NDArray[np.uint32]) -> None:
+def _digest(rows: Matrix, start: int, stop: int, digests: NDArray[np.int64]) -> None:
     values = np.empty(rows.columns)
     for row in range(start, stop):
         read_row(rows, row, values)
@@ -52,7 +56,7 @@ def _digest(rows: Matrix, start: int, stop: int, digests: NDArray[np.uint32]) ->
         for column in range(rows.columns):
             bits = np.float64(values[column] + 0.0).view(np.uint64)  # Adding turns -0 into 0.
             digest += _scramble(_scramble(bits + np.uint64(column) * _GOLDEN))
-        digests[row] = _scramble(digest) >> np.uint64(32)
+        digests[row] = _scramble(digest) >> np.uint64(1)
 
 
 @inner
@@ -69,7 +73,7 @@ def _identical(rows: Matrix, row: int, other: int, values: NDArray[np.float64]) 
 def _link(
     rows: Matrix,
     by_id: NDArray[np.int64],
-    digests: NDArray[np.uint32],
+    digests: NDArray[np.int64],
     table: NDArray[np.int32],
     following: NDArray[np.int32],
     leads: NDArray[np.bool_],

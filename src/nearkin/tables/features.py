@@ -1,72 +1,179 @@
-"""Choose the columns that distance is measured on, and check that they are numbers."""
+"""The columns that distance is measured on, and their cells as a matrix of slots."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.errors import InputError, listed, note
-from nearkin.tables.frames import column_named
-from nearkin.tables.numbers import is_missing, is_number
+from nearkin.errors import BadCell, InputError, listed, note
+from nearkin.kernels.lanes import padded
+from nearkin.metrics.mixed import PLACE_SLOTS
+from nearkin.tables.tokens import Counts, Vocabulary
+from nearkin.tables.values import (
+    MICROSECONDS_A_DAY,
+    UNSEEN,
+    Levels,
+    numbers_of,
+    on_the_earth,
+    vectors_of,
+)
 
-LARGEST_VALUE = 1e140  # so that a sum of squares cannot overflow
-
-
-def row_labels(frame: pl.DataFrame) -> list[str]:
-    """Name the columns that number the rows, by their names and their distinct whole numbers."""
-    # pandas and R save row numbers in a first column with no name.
-    names = {"id", "index", "", "unnamed: 0"}
-    if "column_2" not in frame.columns:
-        names.add("column_1")
-    named = (column for column in frame if column.name.lower() in names)
-    return [each.name for each in named if each.dtype.is_integer() and each.is_unique().all()]
-
-
-def varying_columns(frame: pl.DataFrame) -> list[str]:
-    """Name the columns that can tell rows apart, and say which cannot."""
-    same = frame.select(pl.all().eq_missing(pl.all().first()).all()).row(0, named=True)
-    constant = [name for name in frame.columns if same[name]]
-    if len(constant) == frame.width:
-        raise InputError("No column but the target has two different values to compare rows by.")
-    if constant:
-        note(f"Set aside {listed(constant)}: the same in every row.")
-    return [name for name in frame.columns if not same[name]]
+KINDS = ("number", "category", "ordinal", "date", "tags", "text", "vector", "place")
+TOKEN_KINDS = ("tags", "text")
 
 
-def feature_matrix(
-    frame: pl.DataFrame, names: Sequence[str], rows: NDArray[np.intp] | None = None
-) -> NDArray[np.float64]:
-    """Give columns as a fresh matrix. `rows` are the rows' places in the caller's table."""
-    cure = "Mend the value, or set the column aside with ignore."
-    columns = [numbers_of(column_named(frame, name, "the model"), cure, rows) for name in names]
-    return np.ascontiguousarray(np.array(columns).T)
+class Column(NamedTuple):
+    """One term of the distance. A place or a vector may take several of a table's columns."""
+
+    name: str
+    kind: str
+    sources: tuple[str, ...]
+    weight: float = 1.0
+    order: tuple[str, ...] = ()  # an ordinal column's levels, if they are text
 
 
-def numbers_of(column: pl.Series, cure: str, rows: NDArray[np.intp] | None) -> NDArray[np.float64]:
-    """Give a column as finite numbers, or name the first cell that is not one."""
+class Part(NamedTuple):
+    """A column's slots. Text and tags have one, for the number of the cell's line."""
 
-    def refuse(row: int, fault: str) -> InputError:
-        place = row if rows is None else rows[row]
-        return InputError(f"Column {column.name!r} has {fault} in data row {place + 1:,}. {cure}")
+    column: Column
+    slots: slice
+    levels: int = 0  # of a category
 
-    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)) and column.count():
-        cells = (str(cell) if cell is not None else "" for cell in column)
-        odd = (row for row, cell in enumerate(cells) if not (is_number(cell) or is_missing(cell)))
-        row = next(odd, int(column.is_not_null().arg_max() or 0))
-        if column.dtype == pl.String and all(map(is_number, column.drop_nulls())):
-            raise InputError(
-                f"Column {column.name!r} holds numbers as text, such as {column[row]!r}. In a "
-                "file, leading zeros or over 18 digits mark a code. Convert the column to "
-                "numbers, or set it aside with ignore."
+
+class Encoded(NamedTuple):
+    """Rows in their own units, before anything is scaled."""
+
+    values: NDArray[np.float64]  # [row, slot]: NaN where missing
+    counts: tuple[Counts, ...]  # for each column of text or tags
+
+    def take(self, rows: Any) -> "Encoded":
+        """Give some of the rows."""
+        return self._replace(values=self.values[rows])
+
+
+class Encoder:
+    """Knows the stored rows' levels and words, but nothing that weighs them."""
+
+    def __init__(self, columns: Sequence[Column], frame: pl.DataFrame) -> None:
+        self.parts: list[Part] = []
+        self._coders = [_CODERS[column.kind](column, _cells(frame, column)) for column in columns]
+        start = 0
+        for column, coder in zip(columns, self._coders, strict=True):
+            self.parts.append(Part(column, slice(start, start + coder.width), coder.levels))
+            start += coder.width
+        self._slots = padded(start)
+
+    def encode(self, frame: pl.DataFrame) -> Encoded:
+        """Encode rows whose columns have the stored types."""
+        slots, counts = np.zeros((self._slots, len(frame))), []
+        for part, coder in zip(self.parts, self._coders, strict=True):
+            values, *counted = coder.encode(_cells(frame, part.column))
+            slots[part.slots] = values.T
+            counts += counted
+        slots[np.isnan(slots)] = np.nan  # Equal rows need equal bits, and a NaN's may vary.
+        return Encoded(np.add(slots.T, 0.0, order="C"), tuple(counts))  # Adding turns -0 into 0.
+
+
+def _cells(frame: pl.DataFrame, column: Column) -> list[pl.Series]:
+    return [frame.get_column(name) for name in column.sources]
+
+
+class _Number:
+    """Dates are in days."""
+
+    width, levels = 1, 0
+
+    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
+        self._unit = MICROSECONDS_A_DAY if stored[0].dtype.is_temporal() else 1
+
+    def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
+        return (numbers_of(cells[0]) / self._unit,)
+
+
+class _Category(_Number):
+    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
+        self._levels = Levels(stored[0])
+        # A column that holds "yes" or nothing is a flag, whose blank means "no".
+        self._is_flag = len(self._levels) == 1 and stored[0].has_nulls()
+        self.levels = len(self._levels) + self._is_flag
+
+    def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
+        codes = self._levels.codes(cells[0])
+        return (np.nan_to_num(codes, nan=1) if self._is_flag else codes,)
+
+
+class _Ordinal(_Number):
+    """Each level is one step from the next."""
+
+    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
+        self._order = column.order
+        if not self._order:
+            self._levels = np.unique(numbers_of(stored[0].drop_nulls().drop_nans()))
+            return
+        self._named = Levels(pl.Series(self._order))
+        self._steps = np.append(np.argsort(self._named.codes(pl.Series(self._order))), np.nan)
+        if (is_unseen := self._codes(stored[0]) == UNSEEN).any():
+            row = int(is_unseen.argmax())
+            fault = f"{stored[0][row]!r}, which is not among its levels,"
+            raise BadCell(column.name, row, fault, "Add it to them in kinds")
+
+    def _codes(self, cells: pl.Series) -> NDArray[np.float64]:
+        return self._named.codes(cells if cells.dtype.is_numeric() else cells.cast(pl.String))
+
+    def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
+        if not self._order:
+            return (np.interp(numbers_of(cells[0]), self._levels, np.arange(len(self._levels))),)
+        codes = self._codes(cells[0])
+        if (is_unseen := codes == UNSEEN).any():
+            unseen = listed(cells[0].filter(is_unseen).unique(maintain_order=True))
+            note(
+                f"In {cells[0].name!r}, {unseen} has no place in the order, so counted as missing."
             )
-        kind = "the text " if column.dtype == pl.String else ""
-        raise refuse(row, f"{kind}{str(column[row])[:60]!r}, not a number,")
-    values = column.cast(pl.Float64).to_numpy()
-    usable = np.abs(values) <= LARGEST_VALUE
-    if not usable.all():
-        row = int(usable.argmin())
-        if np.isnan(values[row]):
-            raise refuse(row, "a missing value (NaN)")
-        raise refuse(row, "infinity" if np.isinf(values[row]) else f"{values[row]:g}, too large,")
-    return values
+        return (self._steps[np.nan_to_num(codes, nan=UNSEEN).astype(np.int64)],)
+
+
+class _Vector(_Number):
+    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
+        self.width = len(stored) if len(stored) > 1 else vectors_of(stored[0], None).shape[1]
+
+    def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
+        return (_matrix(cells, self.width),)
+
+
+class _Place(_Number):
+    width = PLACE_SLOTS
+
+    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
+        if len(stored) > 2 or (len(stored) == 1 and stored[0].dtype.is_numeric()):
+            raise InputError(
+                f"A place is a latitude and a longitude, but kinds gives {listed(column.sources)}. "
+                "Name two columns together, as in {('lat', 'lon'): 'place'}."
+            )
+
+    def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
+        return (on_the_earth(_matrix(cells, 2), tuple(each.name for each in cells)),)
+
+
+class _Tokens(_Number):
+    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
+        self._vocabulary = Vocabulary(stored[0], is_text=column.kind == "text")
+
+    def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
+        return self._vocabulary.count(cells[0])
+
+
+def _matrix(cells: list[pl.Series], width: int) -> NDArray[np.float64]:
+    if len(cells) == 1:
+        return vectors_of(cells[0], width)
+    return np.array([numbers_of(each) for each in cells]).T
+
+
+_CODERS = dict(
+    zip(
+        KINDS,
+        [_Number, _Category, _Ordinal, _Number, _Tokens, _Tokens, _Vector, _Place],
+        strict=True,
+    )
+)

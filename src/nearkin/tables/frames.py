@@ -1,58 +1,95 @@
 """Take a table in whatever form the caller has it, and give results back in the same kind."""
 
+import dataclasses
+import enum
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearkin.errors import InputError, choices
-from nearkin.tables.reading import read_with_mark
+from nearkin.tables.reading import File
+from nearkin.tables.records import is_record
+
+_PLAIN = {int, float, str, bool, type(None)}
 
 
-def as_frame(
-    table: Any, names: Sequence[str] | None = None, likely_mark: str | None = None
-) -> tuple[pl.DataFrame, str | None]:
-    """Convert a path, frame, array or records, and give a file's decimal mark if it is known.
-
-    Columns without names take `names`, if given.
-    """
+def as_file(table: Any) -> File | None:
+    """Give the file, if that is what the table is."""
     if isinstance(table, str | os.PathLike):
-        return read_with_mark(table, likely_mark=likely_mark)
-    return _convert(table, names), None
+        return File(table)
+    return table if isinstance(table, File) else None
 
 
-def _convert(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
-    if isinstance(table, pl.DataFrame):
-        return table
+def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
+    """Convert a frame, an array or records. Columns without names take `names`, if given."""
     if isinstance(table, pl.LazyFrame):
-        return table.collect()
-    if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].Series):
+        table = table.collect()
+    if is_pandas(table, "Series"):
         raise InputError("A Series is not a table. For one row of a frame, use .iloc[[row]].")
     if isinstance(table, list | tuple) and not table:
         raise InputError("The table has no rows.")
     try:
-        if _is_pandas(table):
-            return pl.DataFrame([_from_pandas(name, column) for name, column in table.items()])
-        if _is_unnamed(table):
-            return _name_columns(table, names)
-        if isinstance(table, Mapping):
-            table = {str(name): values for name, values in table.items()}
-        return pl.DataFrame(_plain(table), strict=False, infer_schema_length=None)
+        frame = _convert(table, names)
     except InputError:
         raise
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+    except (
+        TypeError,
+        ValueError,
+        OverflowError,
+        AttributeError,
+        pl.exceptions.PolarsError,
+    ) as error:
         raise InputError(f"Cannot make a table of this {type(table).__name__}: {error}") from error
+    # A Categorical shares its levels with every other in the process.
+    shared = [each.cast(pl.String) for each in frame if each.dtype == pl.Categorical]
+    return frame.with_columns(shared) if shared else frame
 
 
-def like(table: Any, result: pl.DataFrame) -> Any:
-    """Give a result that has a row for each of the table's as pandas, if the table is."""
-    if not _is_pandas(table):
-        return result
-    columns = {column.name: column.to_numpy(writable=True) for column in result}
-    return sys.modules["pandas"].DataFrame(columns, index=table.index)
+def as_row(record: Any, names: Sequence[str]) -> pl.DataFrame:
+    """Make a table of one row from a mapping, an object, or values in the order of `names`."""
+    if isinstance(record, list | np.ndarray) or type(record) is tuple:
+        return as_frame([record], names)
+    if isinstance(record, Mapping) or is_pandas(record, "Series"):
+        fields = {str(name): value for name, value in record.items()}
+    elif type(record) in _PLAIN or hasattr(record, "columns"):
+        raise InputError(f"One row is a dict or an object, not a {type(record).__name__}.")
+    else:
+        fields = {name: getattr(record, name) for name in names if hasattr(record, name)}
+    return pl.DataFrame([_column(name, [value]) for name, value in fields.items()])
+
+
+def declared_kinds(table: Any) -> dict[str, Any]:
+    """Give the kinds that a pandas frame's own types declare: a category, or levels in order."""
+    kinds: dict[str, Any] = {}
+    for name, dtype in table.dtypes.items() if is_pandas(table) else ():
+        if dtype.name == "category":
+            kinds[str(name)] = _levels(dtype).to_list() if dtype.ordered else "category"
+    return kinds
+
+
+def is_pandas(table: Any, kind: str = "DataFrame") -> bool:
+    """Tell without importing pandas."""
+    return "pandas" in sys.modules and isinstance(table, getattr(sys.modules["pandas"], kind))
+
+
+def to_pandas(result: pl.DataFrame, index: Any = None) -> Any:
+    """Convert with no need for PyArrow. Whole numbers stay whole beside nulls."""
+    import pandas
+
+    def convert(column: pl.Series) -> Any:
+        if column.dtype.is_nested():
+            return pandas.Series(column.to_list(), dtype=object).array
+        if column.has_nulls() and (column.dtype.is_integer() or column.dtype == pl.Boolean):
+            return pandas.array(
+                column.to_list(), "boolean" if column.dtype == pl.Boolean else "Int64"
+            )
+        return column.to_numpy(writable=True)
+
+    return pandas.DataFrame({each.name: convert(each) for each in result}, index, copy=False)
 
 
 def column_named(frame: pl.DataFrame, name: object, role: str) -> pl.Series:
@@ -63,38 +100,91 @@ def column_named(frame: pl.DataFrame, name: object, role: str) -> pl.Series:
     return column
 
 
-def _is_pandas(table: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+def free_name(name: str, taken: Sequence[str]) -> str:
+    """Give a name for a stored column that is not among these."""
+    return free_name(f"{name}_stored", taken) if name in taken else name
 
 
-def _from_pandas(name: object, column: Any) -> pl.Series:
+def _convert(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
+    if isinstance(table, pl.DataFrame):
+        return table
+    if is_pandas(table):
+        return pl.DataFrame([_from_pandas(str(name), column) for name, column in table.items()])
+    if isinstance(table, Mapping):
+        return pl.DataFrame([_column(str(name), values) for name, values in table.items()])
+    if isinstance(table, Iterator):
+        return as_frame(list(table), names)
+    first: Any = table[0] if isinstance(table, list | tuple) else None
+    if is_record(first) or hasattr(first, "_fields"):
+        fields = getattr(first, "_fields", None) or [
+            each.name for each in dataclasses.fields(first)
+        ]
+        return pl.DataFrame(
+            [_column(name, [getattr(row, name) for row in table]) for name in fields]
+        )
+    if isinstance(first, Mapping):
+        keys = dict.fromkeys(name for row in table for name in row)
+        return pl.DataFrame([_column(str(name), [row.get(name) for row in table]) for name in keys])
+    if first is not None or (isinstance(table, np.ndarray) and table.dtype.names is None):
+        return _name_columns(table, names)
+    return pl.DataFrame(table)
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
     """Polars' own conversion needs PyArrow for text and nullable columns."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return pl.Series(str(name), column.to_numpy())
-    if column.dtype.name == "category" and column.cat.categories.dtype.name == "interval":
-        column = column.cat.rename_categories(str)
-    values = column.astype(object).where(column.notna(), None).tolist()
-    return pl.Series(str(name), _plain(values), strict=False)
+        return pl.Series(name, column.to_numpy(copy=True))
+    if column.dtype.name == "category":
+        codes = pl.Series(column.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
+        return _levels(column.dtype).gather(codes).alias(name)
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return pl.Series(name, column.array.__arrow_array__())
+    return _column(name, column.to_numpy(object, na_value=None))
 
 
-def _plain(values: Any) -> Any:
-    """Unwrap NumPy's numbers. Polars would force a whole column into the type of the first."""
-    if isinstance(values, np.number | np.bool_):
-        return values.item()
-    if isinstance(values, np.ndarray) and values.dtype.kind == "O":
-        values = values.tolist()
-    if isinstance(values, dict):
-        return {name: _plain(value) for name, value in values.items()}
-    if type(values) in (list, tuple) and set(map(type, values)) - {int, float, str, type(None)}:
-        return [_plain(value) for value in values]
-    return values
+def _levels(dtype: Any) -> pl.Series:
+    levels = dtype.categories
+    return _column("", (levels.astype(str) if levels.dtype.name == "interval" else levels).tolist())
 
 
-def _is_unnamed(table: Any) -> bool:
-    if isinstance(table, np.ndarray):
-        return table.dtype.names is None
-    is_rows = isinstance(table, list | tuple) and len(table) > 0
-    return is_rows and (np.isscalar(table[0]) or type(table[0]) in (list, tuple, np.ndarray))
+def _column(name: str, values: Any) -> pl.Series:
+    if is_pandas(values, "Series"):
+        return _from_pandas(name, values)
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        return pl.Series(name, values.copy())  # Polars would borrow the caller's memory.
+    if isinstance(values, str) or np.isscalar(values) or values is None:
+        raise InputError(f"Column {name!r} is one value, not a list. For one row, give [row].")
+    values = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    if (types := set(map(type, values))) - _PLAIN or {float, str} <= types:
+        values = [_plain(value) for value in values]
+    try:
+        column = pl.Series(name, values, strict=False)
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+        return pl.Series(name, values, pl.Object)
+    if column.null_count() > sum(value is None for value in values):  # Some did not fit the rest.
+        return pl.Series(name, values, pl.Object)
+    return column
+
+
+def _plain(value: Any) -> Any:
+    """Unwrap what Polars would not take, or would force a whole column into the type of."""
+    if isinstance(value, enum.Enum):
+        return _plain(value.value)
+    if isinstance(value, np.datetime64):
+        return value.astype("M8[us]").item()
+    if isinstance(value, np.generic | np.ndarray):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple | Set):
+        items = sorted(value, key=str) if isinstance(value, Set) else list(value)
+        if float in (types := set(map(type, items))) and types <= {int, float}:
+            return list(map(float, items))
+        return [_plain(each) for each in items]
+    is_gap = type(value).__name__ in ("NAType", "NaTType") or (
+        type(value) is float and value != value
+    )
+    return None if is_gap else value
 
 
 def _name_columns(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
@@ -109,5 +199,4 @@ def _name_columns(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
         raise InputError(
             f"The rows have {array.shape[1]} columns, but the model takes {len(names)}."
         )
-    columns = _plain(array.T) if array.dtype.kind == "O" else array.T
-    return pl.DataFrame(dict(zip(names, columns, strict=True)), strict=False)
+    return pl.DataFrame([_column(*each) for each in zip(names, array.T, strict=True)])

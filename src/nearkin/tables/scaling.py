@@ -1,64 +1,53 @@
 """Put columns on a common scale, so that none counts for more because of its units."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.metrics import Metric
+from nearkin.kernels.moments import Moments
+from nearkin.kernels.vectors import Vector
 
 Matrix = NDArray[np.float64]
 
-
-class Scaling(NamedTuple):
-    """For each column, what to subtract and what to divide by."""
-
-    centres: NDArray[np.float64]
-    spreads: NDArray[np.float64]
-
-    def apply(self, features: Matrix) -> Matrix:
-        """Give a scaled copy."""
-        scaled = features - self.centres
-        with np.errstate(over="ignore"):  # The search refuses what overflows.
-            return np.divide(scaled, self.spreads, out=scaled)
+# For each scale, the difference between two levels of a category. Two rows of a standardised
+# column differ by the root of 2 on average, and two of the others by at most 1.
+SCALES = {"standard": math.sqrt(2), "minmax": 1.0, "robust": math.sqrt(2), "rank": 1.0, "none": 1.0}
 
 
-def _none(features: Matrix) -> Scaling:
-    return Scaling(np.zeros(features.shape[1]), np.ones(features.shape[1]))
+def centres_and_spreads(values: Matrix, moments: Moments, scale: str) -> tuple[Vector, Vector]:
+    """Give what to subtract from each slot, and what to divide it by: 0 if it is constant."""
+    if scale == "none":
+        return np.zeros(values.shape[1]), np.ones(values.shape[1])
+    if scale == "standard":
+        return moments.means, moments.deviations
+    if scale != "robust":
+        return np.nan_to_num(np.fmin.reduce(values, axis=0)), moments.spans
+    lower, median, upper = np.transpose(
+        [np.quantile(present(slot), [0.25, 0.5, 0.75]) for slot in values.T]
+    )
+    return median, np.where(upper > lower, upper - lower, moments.deviations)
 
 
-def _minmax(features: Matrix) -> Scaling:
-    lowest, span = features.min(axis=0), np.ptp(features, axis=0)
-    return Scaling(lowest, np.where(span > 0, span, 1))
+def present(slot: Vector) -> Vector:
+    """Give a slot's values that are not missing, or one 0 if all are."""
+    values = slot[~np.isnan(slot)]
+    return values if len(values) else np.zeros(1)
 
 
-def _standard(features: Matrix) -> Scaling:
-    # By way of the range: squares cannot underflow, and a constant column's spread is exactly 0.
-    outer = _minmax(features)
-    unit = outer.apply(features)
-    deviation = unit.std(axis=0)
-    centres = outer.centres + unit.mean(axis=0) * outer.spreads
-    return Scaling(centres, np.where(deviation > 0, deviation * outer.spreads, 1))
+class Ranks:
+    """Replaces a value by the share of the stored ones below it, with equal ones counting half."""
 
+    def __init__(self, values: Matrix, slots: Sequence[int]) -> None:
+        self._steps = {}
+        for slot in slots:
+            levels, counts = np.unique(present(values[:, slot]), return_counts=True)
+            self._steps[slot] = levels, (np.cumsum(counts) - counts / 2) / counts.sum()
 
-def _robust(features: Matrix) -> Scaling:
-    lower, median, upper = np.quantile(features, [0.25, 0.5, 0.75], axis=0)
-    return Scaling(median, np.where(upper > lower, upper - lower, _standard(features).spreads))
-
-
-SCALERS: dict[str, Callable[[Matrix], Scaling]] = {
-    "standard": _standard,
-    "minmax": _minmax,
-    "robust": _robust,
-    "none": _none,
-}
-
-
-def fit_scaling(features: Matrix, scale: str, metric: type[Metric]) -> Scaling:
-    """Fit the scaler of this name."""
-    scaling = SCALERS[scale](features)
-    if metric.measures_from_origin or not scaling.centres.any():
-        return scaling
-    # Any centre gives the same distances, but one dragged off by outliers loses digits.
-    return scaling._replace(centres=np.median(features, axis=0))
+    def apply(self, values: Matrix) -> Matrix:
+        """Give a ranked copy."""
+        ranked = values.copy() if self._steps else values
+        for slot, steps in self._steps.items():
+            ranked[:, slot] = np.interp(values[:, slot], *steps) + 0 * values[:, slot]  # keeps NaN
+        return ranked

@@ -7,8 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.errors import InputError, choices, listed, note
-from nearkin.tables.features import numbers_of
-from nearkin.tables.numbers import is_missing, is_number
+from nearkin.tables.reading.gaps import is_missing
+from nearkin.tables.reading.numbers import is_number
+from nearkin.tables.values import Levels, numbers_of, without_nan
 
 TASKS = ("auto", "classify", "regress")
 MOST_CLASSES = 10_000
@@ -18,20 +19,28 @@ _FEW_VALUES = 30
 class Target(NamedTuple):
     """What a model predicts."""
 
-    name: str
     classes: pl.Series | None  # in sorted order; None for regression
+    outcomes: NDArray[Any]  # [row]: its number, or its class's place among the classes
 
-    @property
-    def task(self) -> str:
-        """Either "classify" or "regress"."""
-        return "regress" if self.classes is None else "classify"
+    @classmethod
+    def of(cls, column: pl.Series, task: str) -> "Target":
+        """Encode a column that has no gaps."""
+        if task == "regress":
+            return cls(None, numbers_of(column))
+        labels = Levels(column).codes(column).astype(np.int64)
+        return cls(column.gather(np.unique(labels, return_index=True)[1]), labels)
+
+
+def label_text(label: object) -> str:
+    """Name a class. pandas makes floats of whole numbers as soon as one is missing."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def rows_with_target(column: pl.Series) -> NDArray[np.intp]:
     """Give the places of the rows that have a target, and say how many have none."""
-    known = (column.fill_nan(None) if column.dtype.is_float() else column).is_not_null().to_numpy()
+    known = without_nan(column).is_not_null().to_numpy()
     if not known.any():
-        raise InputError(f"The target {column.name!r} is missing in every row.")
+        raise InputError(f"The target {column.name!r} holds no value.")
     if not known.all():
         note(
             f"Set aside {np.count_nonzero(~known):,} row(s) with no {column.name!r}, "
@@ -40,19 +49,17 @@ def rows_with_target(column: pl.Series) -> NDArray[np.intp]:
     return np.flatnonzero(known)
 
 
-def encode_target(
-    column: pl.Series, task: str, rows: NDArray[np.intp]
-) -> tuple[Target, NDArray[Any]]:
-    """Give each row's number, or its class's place among the classes."""
+def settle_task(column: pl.Series, task: str) -> str:
+    """Give "classify" or "regress", and refuse a target that cannot serve for it."""
     if task not in TASKS:
         raise InputError(f"Unknown task {task!r}. {choices(task, TASKS)}")
-    if column.dtype.is_nested() or column.dtype == pl.Object:
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         raise InputError(f"The target {column.name!r} must hold single values, not {column.dtype}.")
-    if column.dtype in (pl.Categorical, pl.Enum):
-        column = column.cast(pl.String)
+    column = without_nan(column).drop_nulls()
+    if column.is_empty():
+        raise InputError(f"The target {column.name!r} is missing in every row.")
     if task == "regress" or (task == "auto" and not _holds_classes(column)):
-        cure = "Mend the value, or set task to 'classify'."
-        return Target(column.name, None), numbers_of(column, cure, rows)
+        return "regress"
     classes = column.unique().sort()
     if len(classes) > MOST_CLASSES:
         raise InputError(
@@ -66,7 +73,7 @@ def encode_target(
         )
     if len(classes) == 1:
         note(f"The target {column.name!r} is {classes[0]!r} in every row.")
-    return Target(column.name, classes), column.rank("dense").to_numpy().astype(np.int64) - 1
+    return "classify"
 
 
 def _holds_classes(column: pl.Series) -> bool:

@@ -23,6 +23,15 @@ class Ballots(NamedTuple):
         """The query that each ballot is for."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
+    def counted(self) -> tuple["Ballots", NDArray[np.bool_]]:
+        """Drop the queries that have no vote at all, and mark those that are left."""
+        sizes = np.diff(self.starts)
+        if sizes.all() and self.votes.all():
+            return self, sizes > 0
+        answered = np.bincount(self.queries, self.votes, len(sizes)) > 0
+        kept, starts = np.repeat(answered, sizes), np.cumsum(np.append(0, sizes[answered]))
+        return Ballots(starts, self.voters[kept], self.distances[kept], self.votes[kept]), answered
+
 
 def one_vote_each(hits: Hits) -> Ballots:
     """Give a vote to every hit. Each query must have one at least."""

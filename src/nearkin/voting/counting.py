@@ -40,6 +40,44 @@ def averages(ballots: Ballots, targets: NDArray[np.float64]) -> NDArray[np.float
     return means
 
 
+def medians(ballots: Ballots, targets: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Give each query's weighted median. Where the votes split evenly, it is the midpoint."""
+    turnout, order = _turnout(ballots), np.lexsort((targets, ballots.queries))
+    middles = np.empty(len(turnout))
+    _halve(ballots._replace(votes=ballots.votes[order]), targets[order], turnout, middles)
+    return middles
+
+
+def cheapest(
+    shares: NDArray[np.float64], costs: NDArray[np.float64], elected: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Give each query's label of least expected cost. A tie goes to the elected label, if it can.
+
+    `costs` is [true label, answer].
+    """
+    expected = np.einsum("qt,ta->qa", shares, costs)
+    is_least = expected <= expected.min(axis=1, keepdims=True) * TIED
+    return np.where(is_least[np.arange(len(elected)), elected], elected, is_least.argmax(axis=1))
+
+
+@kernel
+def _halve(
+    ballots: Ballots,
+    targets: NDArray[np.float64],
+    turnout: NDArray[np.float64],
+    out: NDArray[np.float64],
+) -> None:
+    for query in range(len(out)):
+        below, lower = 0.0, np.nan
+        for ballot in range(ballots.starts[query], ballots.starts[query + 1]):
+            below += ballots.votes[ballot]
+            if lower != lower and 2 * below * TIED >= turnout[query]:
+                lower = targets[ballot]
+            if 2 * below > turnout[query] * TIED:
+                out[query] = (lower + targets[ballot]) / 2
+                break
+
+
 def _turnout(ballots: Ballots) -> NDArray[np.float64]:
     totals = np.add.reduceat(ballots.votes, ballots.starts[:-1])
     if not totals.all():

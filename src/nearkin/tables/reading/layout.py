@@ -5,14 +5,17 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
 from nearkin.errors import InputError, listed, note
-from nearkin.tables.numbers import is_missing, is_number
+from nearkin.tables.reading.dates import is_date
+from nearkin.tables.reading.gaps import is_missing
+from nearkin.tables.reading.numbers import is_number
 
 _SEPARATORS = "\t;|,"  # on equal evidence the first wins: a comma may be a decimal mark
 _BLANKS = " "
+LONGEST_CELL = 1 << 24
 _SAMPLE_RECORDS = 100
 _SAMPLE_CHARACTERS = 200_000
 
@@ -23,7 +26,9 @@ class Layout(NamedTuple):
     separator: str
     width: int
     has_header: bool
-    lines_before: int
+    lines_before: int  # the text at hand
+    first_line: int
+    is_quoted: bool = True
 
 
 class _Record(NamedTuple):
@@ -35,16 +40,26 @@ class _Record(NamedTuple):
         return [cell for cell in self.cells if cell]
 
 
-def find_layout(text: str, separator: str | None, header: bool | None) -> tuple[Layout, str]:
-    """Give the layout, and the text of the table alone."""
+def tidy_blanks(text: str, separator: str) -> str:
+    """Where blanks are the separator, leave one between cells."""
+    return re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text)) if separator == _BLANKS else text
+
+
+def find_layout(
+    text: str, separator: str | None, header: bool | None, names: Collection[str]
+) -> tuple[Layout, str]:
+    """Give the layout, and the text from the table on. `names` are those that are expected."""
+    if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's way to say it
+        separator, text = separator or hint[1], text[hint.end() - 1 :]
     separator = separator or _find_separator(text)
     if separator == _BLANKS:
-        text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
-        text = _uncomment_header(text)
+        text = _uncomment_header(tidy_blanks(text, separator))
+    text = _name_row_labels(text, separator)
     sample = _sample(text, separator)
     if not sample:
         raise InputError("It is empty.")
-    first = _count_titles(sample)
+    named = (place for place, each in enumerate(sample) if len(set(names) & set(each.cells)) > 1)
+    first = min(_count_titles(sample), next(named, len(sample)))
     if first:
         titles = listed(" ".join(record.filled)[:60] for record in sample[:first])
         note(f"Skipped the text above the table, before line {sample[first].line}: {titles}.")
@@ -53,24 +68,28 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> tuple[
     if usual < width and not any(table[0].cells[usual:]):  # Only this line ends in separators.
         width = usual
         table[0] = table[0]._replace(cells=table[0].cells[:width])
+    if header is None and set(names) & set(table[0].cells):
+        header = True
+    elif header is None and names and all(re.fullmatch(r"column_\d+", name) for name in names):
+        header = False
     has_header = _has_header(table) if header is None else header
-    layout = Layout(separator, width, has_header, table[0].line - 1)
-    return layout, text.split("\n", layout.lines_before)[-1].rstrip("\n")
+    layout = Layout(separator, width, has_header, table[0].line - 1, table[0].line)
+    return layout, text.split("\n", layout.lines_before)[-1]
 
 
-def check_widths(body: str, layout: Layout) -> list[list[str]]:
+def check_widths(body: str, layout: Layout, is_last: bool) -> list[list[str]]:
     """Give every row's cells, or name the first line that does not fit the table."""
     rows: list[list[str]] = []
     remarks: list[_Record] = []
-    for record in _records(body, layout.separator, layout.lines_before, strict=True):
+    for record in _records(body, layout.separator, layout.lines_before, True, layout.is_quoted):
         cells = record.cells
-        if len(cells) < layout.width and _is_remark(record):
+        if len(cells) < layout.width and is_last and _is_remark(record):
             remarks.append(record)
             continue
         if remarks or len(cells) < layout.width or any(cells[layout.width :]):
             line, cells = remarks[0] if remarks else record
             raise InputError(
-                f"Line {line} has {len(cells)} cell(s), but line {layout.lines_before + 1} has "
+                f"Line {line} has {len(cells)} cell(s), but line {layout.first_line} has "
                 f"{layout.width}. Mend the line, or set separator if it is not "
                 f"{layout.separator!r}."
             )
@@ -81,10 +100,18 @@ def check_widths(body: str, layout: Layout) -> list[list[str]]:
     return rows
 
 
-def _records(text: str, separator: str, before: int = 0, strict: bool = False) -> Iterator[_Record]:
+def _records(
+    text: str, separator: str, before: int = 0, strict: bool = False, is_quoted: bool = True
+) -> Iterator[_Record]:
     """Yield the records that are not blank."""
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
     reader = csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
+        io.StringIO(text),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=strict,
+        quoting=quoting,
     )
     line = before + 1
     try:
@@ -114,6 +141,16 @@ def _uncomment_header(text: str) -> str:
                 return "\n".join([*before, rest[2:]])
             break
     return text
+
+
+def _name_row_labels(text: str, separator: str) -> str:
+    """R writes quoted row labels with no cell above them."""
+    if not text.startswith('"') or text.partition("\n")[2][:1] != '"':
+        return text
+    first, *rest = _sample(text, separator) or [_Record(1, [])]
+    is_short = all(len(each.cells) == len(first.cells) + 1 and each.cells[-1] for each in rest)
+    is_labelled = len({each.cells[0] for each in rest}) == len(rest) > 1
+    return f'""{separator}{text}' if is_short and is_labelled and len(first.cells) > 1 else text
 
 
 def _usual_width(sample: list[_Record]) -> int:
@@ -163,16 +200,20 @@ def _count_titles(sample: list[_Record]) -> int:
     return sum(1 for _ in itertools.takewhile(lambda each: len(each.cells) < width, remarks))
 
 
+def _is_figure(cell: str) -> bool:
+    return is_number(cell) or is_date(cell)
+
+
 def _has_header(table: list[_Record]) -> bool:
-    """The first row is a header unless it has a number above every column of numbers."""
+    """The first row is a header unless it has a number or date above every column of them."""
     first, *rest = (record.cells for record in table)
     rest = [cells for cells in rest if len(cells) == len(first)] or [first]
     above_numbers = []
     for name, column in zip(first, zip(*rest, strict=True), strict=True):
         values = [cell for cell in column[:20] if not is_missing(cell)]
-        if 2 * sum(map(is_number, values)) > len(values) and not is_missing(name):
+        if 2 * sum(map(_is_figure, values)) > len(values) and not is_missing(name):
             above_numbers.append(name)
-    numbers = [name for name in above_numbers if is_number(name)]
+    numbers = [name for name in above_numbers if _is_figure(name)]
     counting = len(numbers) > 2 and numbers == [str(place) for place in range(len(numbers))]
     if len(numbers) < len(above_numbers) or not numbers or counting:
         if numbers:

@@ -1,0 +1,137 @@
+"""A model's parts, put together from its recipe and its rows."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearkin.errors import BadCell, InputError, choices, note, renumbered
+from nearkin.learning.cases import Cases, Design, Tally
+from nearkin.learning.choice import choose
+from nearkin.learning.examples import Asked, arrange
+from nearkin.learning.settings import Settings
+from nearkin.model.recipe import Recipe
+from nearkin.model.stock import Stock
+from nearkin.tables.features import Encoder
+from nearkin.tables.finders import check_metric
+from nearkin.tables.frames import as_file, as_frame
+from nearkin.tables.kinds import stored_types
+from nearkin.tables.reading import batches_of, conform
+from nearkin.tables.rules import Rules
+from nearkin.tables.target import Target, label_text
+from nearkin.tables.values import numbers_of
+
+_BATCH_ROWS = 100_000
+
+
+class Core:
+    """Nothing here changes once it is made, but for caches."""
+
+    def __init__(self, stock: Stock, recipe: Recipe, settings: Settings | None = None) -> None:
+        self.stock, self.recipe, frame = stock, recipe, stock.frame
+        self._encoder, self.rules = Encoder(recipe.columns, frame), None
+        if ruled := [*recipe.same, *filter(None, [recipe.time])]:
+            self.rules = Rules(frame, recipe.same, recipe.time, recipe.max_age)
+        own_types = {
+            name: pl.String() if frame.schema[name] == pl.Enum else frame.schema[name]
+            for name in ruled
+        }
+        self.types = own_types | stored_types(recipe.columns, frame)
+        target = Target(None, np.zeros(len(frame)))
+        if recipe.target is not None:
+            target = Target.of(frame.get_column(recipe.target), recipe.task)
+        self.classes = target.classes
+        names = [] if self.classes is None else list(map(label_text, self.classes))
+        if recipe.votes.is_log and (is_bad := target.outcomes <= 0).any():
+            fault = f"{target.outcomes[is_bad][0]:g}, which has no logarithm,"
+            raise BadCell(str(recipe.target), int(is_bad.argmax()), fault, "Turn log_target off")
+        keys, weights = self.rules.keys if self.rules else None, self._row_weights()
+        self.examples = arrange(
+            self._encode(frame), keys, target.outcomes, weights, len(names), recipe.twins
+        )
+        self.design = Design(self._encoder.parts, recipe.pca, recipe.votes, names)
+        if settings is None:
+            self.cases, self.settings = choose(self.examples, self.design, recipe.candidates)
+        else:
+            self.cases = Cases(self.examples, self.design, settings.scale, settings.metric)
+            self.settings = settings
+        self._other_cases: tuple[Any, Cases] = self.settings.metric, self.cases
+        self._last_condition: tuple[Any, ...] = (None,)
+
+    def cases_under(self, metric: str | None) -> Cases:
+        """Give the cases under a metric. The last other one is kept."""
+        if metric is None or metric == self.settings.metric:
+            return self.cases
+        if (other := self._other_cases)[0] != metric:
+            check_metric(metric)
+            other = metric, Cases(self.examples, self.design, self.settings.scale, metric)
+            self._other_cases = other
+        return other[1]
+
+    def meeting(self, where: str | None) -> tuple[NDArray[np.bool_] | None, Tally]:
+        """Mark and count the examples that meet a condition. The last one is kept."""
+        if where is None:
+            return None, self.cases.whole
+        if not isinstance(where, str) or (last := self._last_condition)[0] != where:
+            from nearkin.tables.conditions import rows_meeting  # Its parser is slow to import.
+
+            frame = self.stock.frame
+            frame = frame if "id" in frame.columns else frame.with_columns(self.stock.ids)
+            allowed = rows_meeting(where, frame)[self.examples.rows]
+            last = self._last_condition = where, allowed, self.cases.tally(allowed)
+        return last[1], last[2]
+
+    @functools.cached_property
+    def example_of_row(self) -> NDArray[np.intp]:
+        """Each stored row's place among the examples."""
+        return np.argsort(self.examples.rows)
+
+    def questions(self, rows: Any) -> Iterator[tuple[pl.DataFrame, Asked]]:
+        """Read rows with the stored types, a batch at a time. There is one batch at least."""
+        start, likely = 0, self.recipe.spelling
+        if file := as_file(rows):
+            batches: Any = batches_of(file, self.stock.frame.columns)
+        else:
+            whole = as_frame(rows, self.recipe.offered)
+            batches = (
+                (each, type(likely)(), False)
+                for each in list(whole.iter_slices(_BATCH_ROWS)) or [whole]
+            )
+        for given, spelling, _ in batches:
+            with renumbered(start.__add__):
+                frame, likely = conform(self._named(given, not start), self.types, spelling, likely)
+                asked = self._encode(frame)
+            yield frame, asked
+            start += len(frame)
+
+    def _named(self, frame: pl.DataFrame, is_first: bool) -> pl.DataFrame:
+        absent = [name for name in self.types if name not in frame.columns]
+        if absent and all(re.fullmatch(r"column_\d+", name) for name in frame.columns):
+            for names in self.recipe.offered, self.stock.frame.columns:
+                if len(names) == frame.width:
+                    if is_first:
+                        note("The columns have no names, so they were taken in the fitted order.")
+                    return frame.rename(dict(zip(frame.columns, names, strict=True)))
+        if absent:
+            others = [name for name in frame.columns if name not in self.types] or frame.columns
+            hint = choices(absent[0], others, "The rows have")
+            raise InputError(f"There is no column {absent[0]!r}, which the model needs. {hint}")
+        return frame
+
+    def _encode(self, frame: pl.DataFrame) -> Asked:
+        return Asked(self._encoder.encode(frame), self.rules.spans(frame) if self.rules else None)
+
+    def _row_weights(self) -> NDArray[np.float64] | None:
+        if (name := self.recipe.sample_weight) is None:
+            return None
+        weights = numbers_of(self.stock.frame.get_column(name))
+        if (is_bad := ~((weights >= 0) & (weights <= 1e40))).any():
+            row = int(is_bad.argmax())
+            raise BadCell(name, row, f"the weight {weights[row]:g}", "Give one from 0 to 1e40")
+        if not weights.any():
+            raise InputError(f"Every weight in {name!r} is 0, so no row could vote.")
+        return weights

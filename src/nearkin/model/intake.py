@@ -1,0 +1,70 @@
+"""Take in the table that is to be fitted, with whatever it says about its own columns."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from nearkin.errors import InputError
+from nearkin.tables.frames import as_file, as_frame, declared_kinds
+from nearkin.tables.reading import Spelling, cells_of, infer_types
+from nearkin.tables.records import Marks, is_record, marks_of
+from nearkin.tables.target import label_text
+
+
+class Intake(NamedTuple):
+    """A typed table."""
+
+    frame: pl.DataFrame
+    kinds: dict[str, Any]  # that its types or marks declare
+    spelling: Spelling = Spelling()
+    cells: pl.DataFrame | None = None  # as its file has them, if that is text
+    objects: list[Any] | None = None
+    marks: Marks = Marks({}, {})
+
+    def written(self, target: str) -> dict[str, str]:
+        """Give the file's spelling of each class that it does not hold as text."""
+        if self.cells is None or self.frame.schema[target] == pl.String:
+            return {}
+        pairs = pl.DataFrame({"label": self.frame[target], "text": self.cells[target]})
+        firsts = pairs.drop_nulls().group_by("label").agg(pl.col("text").min())
+        return {label_text(label): text for label, text in firsts.sort("label").iter_rows()}
+
+
+def take_in(table: Any, verbatim: Iterable[Any]) -> Intake:
+    """Read a table. The `verbatim` columns of a file stay text, unless they are plain integers."""
+    if file := as_file(table):
+        cells = cells_of(file)
+        kept = [
+            name for name in map(str, verbatim) if cells.is_text and name in cells.frame.columns
+        ]
+        with file.blamed():
+            frame, spelling = infer_types(*cells, tuple(kept))
+        for name in kept:
+            if (
+                (whole := frame[name].cast(pl.Int64, strict=False))
+                .cast(pl.String)
+                .equals(frame[name])
+            ):
+                frame = frame.with_columns(whole)
+        intake = Intake(as_frame(frame), {}, spelling, cells.frame if cells.is_text else None)
+    else:
+        table = list(table) if isinstance(table, Iterator) else table
+        intake = Intake(as_frame(table), declared_kinds(table))
+        if isinstance(table, list | tuple) and is_record(table[0]):
+            marks = marks_of(type(table[0]))
+            kinds = {name: mark.kind for name, mark in marks.features.items()}
+            intake = intake._replace(kinds=kinds, objects=list(table), marks=marks)
+        else:
+            intake = intake._replace(frame=pl.DataFrame([_owned(each) for each in intake.frame]))
+    if intake.frame.is_empty():
+        raise InputError("The table has no rows.")
+    return intake
+
+
+def _owned(column: pl.Series) -> pl.Series:
+    """Copy numbers, which may lie in an array that the caller goes on to change."""
+    may_be_borrowed = (
+        column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Array
+    )
+    return pl.concat([column[:1], column[1:]], rechunk=True) if may_be_borrowed else column

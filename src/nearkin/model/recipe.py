@@ -1,0 +1,56 @@
+"""Everything that `fit` settled. With the stored rows, it is the whole model."""
+
+from typing import Any, NamedTuple
+
+from nearkin.learning.settings import Candidates
+from nearkin.learning.votes import Votes
+from nearkin.tables.features import Column
+from nearkin.tables.reading import Spelling
+
+NO_TASK = "similar"
+
+
+class Recipe(NamedTuple):
+    """Its fields are plain values, apart from a user's function for weights."""
+
+    columns: tuple[Column, ...]
+    offered: tuple[str, ...]  # what a row without names holds, in order
+    aside: dict[str, str]  # the reason for each column that was set aside
+    target: str | None
+    task: str  # "classify", "regress" or `NO_TASK`
+    id: str | None
+    same: tuple[str, ...]
+    time: str | None
+    max_age: float | None
+    sample_weight: str | None
+    twins: str
+    pca: float | None
+    votes: Votes
+    candidates: Candidates
+    spelling: Spelling  # of the file that it was fitted from
+    written: dict[str, str]  # how that file spells each class
+    gives_pandas: bool
+
+    def to_plain(self) -> dict[str, Any]:
+        """Give dicts and lists, with every field by name."""
+        named: Any = {
+            name: getattr(self, name)._asdict() for name in ("votes", "candidates", "spelling")
+        }
+        return {**self._asdict(), **named, "columns": [each._asdict() for each in self.columns]}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "Recipe":
+        """Undo `to_plain`."""
+        nested = {
+            "columns": tuple(_made(Column, each) for each in plain["columns"]),
+            "votes": _made(Votes, plain["votes"]),
+            "candidates": _made(Candidates, plain["candidates"]),
+            "spelling": _made(Spelling, plain["spelling"]),
+        }
+        return _made(cls, plain | nested)
+
+
+def _made(kind: Any, fields: dict[str, Any]) -> Any:
+    return kind(
+        **{name: tuple(each) if type(each) is list else each for name, each in fields.items()}
+    )

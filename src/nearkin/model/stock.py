@@ -1,0 +1,68 @@
+"""The stored rows as the user gave them, with their ids."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearkin.errors import InputError
+from nearkin.tables.values import without_nan
+
+
+def as_ids(column: pl.Series) -> pl.Series:
+    """Require unique whole numbers or text."""
+    ids = without_nan(column)
+    if ids.has_nulls():
+        row = int(ids.is_null().arg_max() or 0) + 1
+        raise InputError(f"The id {ids.name!r} is missing in data row {row:,}.")
+    if ids.dtype == pl.Object:  # such as UUIDs
+        ids = pl.Series(ids.name, list(map(str, ids)))
+    if ids.dtype.is_float() and ((ids % 1 == 0) & (ids.abs() <= 2**53)).all():
+        ids = ids.cast(pl.Int64)
+    if ids.dtype.is_nested() or ids.dtype in (pl.Binary, pl.Duration) or ids.dtype.is_float():
+        raise InputError(f"The id {ids.name!r} must hold whole numbers or text, not {ids.dtype}.")
+    if ids.n_unique() < len(ids):
+        raise InputError(
+            f"The id {ids.name!r} repeats {ids.filter(ids.is_duplicated())[0]!r}. "
+            "Ids must be unique; to leave the column out instead, use ignore."
+        )
+    return ids if ids.dtype.is_integer() else ids.cast(pl.String)
+
+
+class Stock:
+    """`objects` are the user's own records, if those are what was fitted."""
+
+    def __init__(
+        self, frame: pl.DataFrame, ids: pl.Series, objects: Sequence[Any] | None = None
+    ) -> None:
+        self.frame, self.ids, self.objects = frame, ids.alias("id"), objects
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"frame": self.frame, "ids": self.ids, "objects": self.objects}
+
+    @functools.cached_property
+    def id_ranks(self) -> NDArray[np.int64]:
+        """Each row's place in order of id."""
+        return self.ids.rank("ordinal").to_numpy().astype(np.int64) - 1
+
+    @functools.cached_property
+    def _by_id(self) -> tuple[pl.Series, NDArray[np.intp]]:
+        order = self.ids.arg_sort()
+        return self.ids.gather(order), order.to_numpy().astype(np.intp)
+
+    @functools.cached_property
+    def _by_identity(self) -> dict[int, int]:
+        return {id(each): row for row, each in enumerate(self.objects or ())}
+
+    def find(self, wanted: Any) -> int | None:
+        """Give the row with this id, which may be written as text, or that is this very object."""
+        if not isinstance(wanted, str | int | float | np.number) or isinstance(wanted, bool):
+            return self._by_identity.get(id(wanted))
+        ordered, rows = self._by_id
+        text = str(int(wanted) if isinstance(wanted, float) and wanted.is_integer() else wanted)
+        value = pl.Series([text]).cast(ordered.dtype, strict=False)
+        place = min(ordered.search_sorted(value)[0], len(rows) - 1)
+        return int(rows[place]) if ordered[place] == value[0] else None

@@ -1,0 +1,135 @@
+"""Screen a table's rows with an `Index` of their embeddings, and measure those that it leaves."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.kernels.threads import StopFlag, run_tasks, threads_for
+from nearkin.kernels.vectors import Vector
+from nearkin.metrics.mixed import Terms
+from nearkin.search.index import Index
+from nearkin.search.mixed.embedding import Embedding, embed, fit_embedding
+from nearkin.search.mixed.points import NO_LINES, Lines, Points, postings_of
+from nearkin.search.mixed.refining import Leads, Stored, refine
+from nearkin.search.protocol import Eligibility, Hits, blank_hits
+from nearkin.search.ranking import names_of
+from nearkin.search.ties import TIED, first_width, passes_tie
+from nearkin.search.widening import widening
+
+_FEW_ROWS, _FEW_PAIRS = 400, 20_000  # Measuring these costs less than screening them.
+_WORTH_AN_INDEX = 60  # passes over the rows, which cost as much as building it
+_MOST_DOUBLES = 1 << 22  # A larger embedding is held as float32,
+_SINGLE_RANGE = 1e-15, 1e15  # if its spreads are within these.
+_NOT_SCREENED = blank_hits(0, 0), np.empty(0)
+
+
+class _Screen(NamedTuple):
+    embedding: Embedding
+    rare: Lines
+    is_loose: bool
+    vectors: Index
+    least_surplus: Vector
+    error: float  # relative to a vector's length
+
+
+class MixedSearch:
+    """Exact search among stored points. Any `keys` in the rules must be in order."""
+
+    def __init__(self, terms: Terms, points: Points, tokens: int) -> None:
+        postings = postings_of(points, tokens) if tokens else NO_LINES
+        self._stored, self._count = Stored(terms, points, postings, NO_LINES), len(points.values)
+        self._names = names_of(np.arange(self._count))
+        self._pairs = 0  # that have been asked about, so that a few queries build nothing
+
+    def nearest_with_ties(
+        self, asked: Points, k: int, rules: Eligibility
+    ) -> Iterator[tuple[NDArray[np.intp], Hits]]:
+        """Like `ties.nearest_with_ties`. What follows the k-th's tie in the hits means nothing."""
+        count, k = len(asked.values), min(k, self._count)
+        spans = np.tile([0, self._count], (count, 1))
+        if len(rules.starts):
+            spans = np.searchsorted(rules.keys, np.column_stack([rules.starts, rules.stops]))
+        sizes, floors = spans[:, 1] - spans[:, 0], np.empty(count)
+        is_wide = sizes > max(_FEW_ROWS, self._count // 200)
+        self._pairs += (pairs := int(sizes[is_wide].sum()))
+        is_wide &= pairs > _FEW_PAIRS and self._pairs > _WORTH_AN_INDEX * self._count
+
+        def search(chosen: NDArray[np.intp], width: int) -> Hits:
+            hits, its_rules = blank_hits(len(chosen), width), rules.of_queries(chosen)
+            is_screened, floors[chosen] = is_wide[chosen] & (sizes[chosen] > 12 * width), np.inf
+            if len(answers := np.flatnonzero(~is_screened)):
+                leads = Leads(chosen[answers], answers, spans[chosen[answers]], *_NOT_SCREENED)
+                self._refine(
+                    self._stored, asked, leads, sizes[leads.queries].mean(), k, its_rules, hits
+                )
+            if len(answers := np.flatnonzero(is_screened)):
+                queries = chosen[answers]
+                screened, floors[queries] = self._sift(asked, queries, width, rules)
+                leads = Leads(queries, answers, spans[:0], screened, floors[queries])
+                stored = self._stored._replace(rare=self._screen.rare)
+                self._refine(stored, asked, leads, 4 * width, k, its_rules, hits)
+            return hits
+
+        def is_enough(chosen: NDArray[np.intp], hits: Hits) -> NDArray[np.bool_]:
+            with np.errstate(all="ignore"):  # Places that are not filled hold anything.
+                tie_ends = (hits.distances[:, k - 1] * TIED) ** self._stored.terms.power
+            return (floors[chosen] > tie_ends) & passes_tie(hits, k)
+
+        width = first_width(k) * (3 if is_wide.any() and self._screen.is_loose else 1)
+        return widening(search, np.arange(count), width, self._count, is_enough)
+
+    @functools.cached_property
+    def _screen(self) -> _Screen:
+        terms, points = self._stored[:2]
+        embedding, rare, is_loose = fit_embedding(terms, points.values)
+        spread = terms.both_missing.sum() ** (1 / terms.power)
+        is_large = self._count * len(embedding.if_missing) > _MOST_DOUBLES
+        dtype = (
+            np.float32 if is_large and _SINGLE_RANGE[0] < spread < _SINGLE_RANGE[1] else np.float64
+        )
+        vectors, least = embed(terms, embedding, points, False, dtype)
+        index = Index(vectors, metric="minkowski", p=terms.power, copy=False)
+        return _Screen(embedding, rare, is_loose, index, least, float(np.finfo(dtype).eps) + 1e-13)
+
+    def _sift(
+        self, asked: Points, queries: NDArray[np.intp], width: int, rules: Eligibility
+    ) -> tuple[Hits, Vector]:
+        """Give the rows whose embeddings are nearest, and the floor under all others."""
+        screen, terms = self._screen, self._stored.terms
+        some = asked._replace(values=asked.values[queries], extras=asked.extras[queries])
+        vectors, surpluses = embed(terms, screen.embedding, some, True)
+        hits = screen.vectors.search_eligible(vectors, width, rules.of_queries(queries))
+        # A row's rounding error follows its length, which is at most the query's plus its distance.
+        lengths = (
+            np.abs(vectors).sum(axis=1)
+            if terms.power == 1
+            else np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        )
+        last = np.maximum(hits.distances[:, -1] * (1 - screen.error) - lengths * screen.error, 0)
+        constants = surpluses + screen.least_surplus + terms.apart
+        return hits, last**terms.power + constants - 1e-12 * (np.abs(constants) + terms.apart)
+
+    def _refine(
+        self,
+        stored: Stored,
+        asked: Points,
+        leads: Leads,
+        rows_each: float,
+        k: int,
+        rules: Eligibility,
+        hits: Hits,
+    ) -> None:
+        count, slots = len(leads.queries), asked.values.shape[1]
+        rows_each += self._count * (0.2 * asked.texts.shape[1] + bool(len(stored.rare.keys)) / 500)
+        cycles = count * (500 + rows_each * (20 + slots))
+        threads = threads_for(cycles)
+        batches = min(count, 1 if threads == 1 else 4 * threads)
+
+        def task(batch: int, stop: StopFlag) -> None:
+            part = batch * count // batches, (batch + 1) * count // batches
+            refine(stored, asked, leads, *part, k, self._names, rules, hits, stop)
+
+        run_tasks(task, batches, threads, cycles)

@@ -1,0 +1,215 @@
+"""Measure and rank the rows that may be among a query's nearest."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.kernels.compiling import as_int, inline, inner, kernel
+from nearkin.kernels.lanes import DOUBLES
+from nearkin.kernels.threads import StopFlag, stopped
+from nearkin.kernels.vectors import Vector
+from nearkin.metrics.mixed import (
+    Asker,
+    Terms,
+    new_asker,
+    prepare,
+    raised,
+    rooted,
+    slot_total,
+    token_total,
+)
+from nearkin.search.mixed.points import Lines, Points, product
+from nearkin.search.protocol import Eligibility, Hits, is_eligible
+from nearkin.search.ranking import Names, Ranking, new_ranking, rank
+from nearkin.search.ties import TIED
+
+_BATCH = 32  # rows that are ranked together
+
+
+class Stored(NamedTuple):
+    """The rows, and the ways to find them."""
+
+    terms: Terms
+    points: Points
+    postings: Lines  # [token]
+    rare: Lines  # [level]
+
+
+class Leads(NamedTuple):
+    """Where to look, for each of some queries."""
+
+    queries: NDArray[np.int64]  # its place among the points that are asked about
+    answers: NDArray[np.int64]  # and among the hits and the rules
+    spans: NDArray[np.int64]  # [lead, start or stop]: rows to measure if it was not screened
+    screened: Hits
+    floors: Vector  # the least sum to any other row that shares no token or rare level with it
+
+
+class _Work(NamedTuple):
+    asker: Asker
+    shared: Vector  # [row]: its dot products with the query
+    sharers: NDArray[np.int32]
+    listed: NDArray[np.int32]  # the rows to measure next
+    seen: NDArray[np.bool_]  # [row]
+    rows: NDArray[np.int32]  # a batch to rank
+    distances: Vector
+
+
+@kernel
+def refine(
+    stored: Stored,
+    asked: Points,
+    leads: Leads,
+    first: int,
+    last: int,
+    k: int,
+    names: Names,
+    rules: Eligibility,
+    hits: Hits,
+    stop: StopFlag,
+) -> None:
+    """Answer some of the leads. Hits are complete only to the end of the k-th's tie."""
+    count, has_tokens = len(stored.points.values), asked.texts.shape[1] > 0
+    work = _Work(
+        new_asker(asked.values.shape[1]),
+        np.zeros(count * has_tokens),
+        np.empty(count * has_tokens + 1, np.int32),
+        np.empty(count + 1, np.int32),
+        np.zeros(count, np.bool_),
+        np.empty(_BATCH, np.int32),
+        np.empty(_BATCH + DOUBLES),
+    )
+    ranking = new_ranking(names, rules, hits)
+    for lead in range(first, last):
+        if not stopped(stop):
+            _answer(stored, asked, leads, lead, k, ranking, work)
+
+
+@inner
+def _answer(
+    stored: Stored, asked: Points, leads: Leads, lead: int, k: int, ranking: Ranking, work: _Work
+) -> None:
+    query, answer, terms = leads.queries[lead], leads.answers[lead], stored.terms
+    prepare(terms, asked.values[query], work.asker)
+    sharers, size, sure = work.sharers[: _share(stored.postings, asked, query, work)], 0, 0
+    if not len(leads.floors):
+        for row in range(leads.spans[lead, 0], leads.spans[lead, 1]):
+            work.listed[size] = row
+            size += is_eligible(ranking.rules, answer, row)
+    else:
+        for row in leads.screened.ids[lead, : leads.screened.counts[lead]]:
+            size = _list(ranking, answer, work, as_int(row), size)
+        sure = size
+        for slot in range(len(terms.caps) if len(stored.rare.keys) else 0):
+            code, start = asked.values[query, slot], terms.starts[slot]
+            if terms.caps[slot] == 1 and 0 <= code < terms.starts[slot + 1] - start:
+                ends = stored.rare.starts[start + int(code) :]
+                for row in stored.rare.keys[ends[0] : ends[1]]:
+                    size = _list(ranking, answer, work, as_int(row), size)
+    _measure(
+        stored, asked.extras[query], work.listed[:size], sure, -np.inf, k, answer, ranking, work
+    )
+    if len(leads.floors):
+        _measure(
+            stored, asked.extras[query], sharers, 0, leads.floors[lead], k, answer, ranking, work
+        )
+        for row in work.listed[:size]:
+            work.seen[row] = False
+    for row in sharers:
+        work.shared[row] = 0.0
+
+
+@inline
+def _list(ranking: Ranking, answer: int, work: _Work, row: int, size: int) -> int:
+    is_new = not work.seen[row] and is_eligible(ranking.rules, answer, row)
+    work.listed[size], work.seen[row] = row, work.seen[row] or is_new
+    return size + is_new
+
+
+@inline
+def _share(postings: Lines, asked: Points, query: int, work: _Work) -> int:
+    """Take the dot products with every row that has one of a query's tokens, and count those."""
+    count, lines = 0, asked.tokens
+    for line in asked.texts[query]:
+        for entry in range(lines.starts[line], lines.starts[line + 1]):
+            token, value = lines.keys[entry], lines.values[entry]
+            for place in range(postings.starts[token], postings.starts[token + 1]):
+                row, more = np.uint32(postings.keys[place]), value * postings.values[place]
+                work.sharers[np.uintp(count)] = row
+                count += (work.shared[row] == 0) & (more > 0)
+                work.shared[row] += more
+    return count
+
+
+@inner
+def _measure(
+    stored: Stored,
+    extra: float,
+    rows: NDArray[np.int32],
+    sure: int,
+    floor: float,
+    k: int,
+    answer: int,
+    ranking: Ranking,
+    work: _Work,
+) -> None:
+    """Rank the first `sure` rows, and those of the rest that are near enough to matter.
+
+    With a floor, the rows are sharers, which may have been measured already.
+    """
+    terms, points, size = stored.terms, stored.points, 0
+    limit = _limit(terms, ranking.hits, answer, k)
+    for place in range(len(rows)):
+        row = np.uint32(rows[place])
+        shared = work.shared[row] if len(work.shared) else 0.0
+        if floor > -np.inf and (floor - shared > limit or work.seen[row]):
+            continue
+        total = slot_total(terms, work.asker, points.values[row])
+        total += token_total(terms.apart, shared) + (extra + points.extras[row])
+        if total <= limit or place < sure:
+            work.rows[size], work.distances[size], size = row, rooted(terms, total), size + 1
+            if size == _BATCH:
+                rank(ranking, answer, work.rows, work.distances)
+                size, limit = 0, _limit(terms, ranking.hits, answer, k)
+    if size:
+        rank(ranking, answer, work.rows[:size], work.distances)
+
+
+@inline
+def _limit(terms: Terms, hits: Hits, answer: int, k: int) -> float:
+    """Give a sum beyond which no row is tied with the k-th."""
+    if hits.counts[answer] < k:
+        return np.inf
+    return raised(terms, hits.distances[answer, k - 1] * TIED * TIED)
+
+
+@kernel
+def terms_between(
+    terms: Terms,
+    weights: Vector,
+    asked: Points,
+    queries: NDArray[np.int64],
+    points: Points,
+    rows: NDArray[np.int64],
+    columns: NDArray[np.int64],
+    out: NDArray[np.float64],
+) -> None:
+    """Add each pair's terms to out[pair, column].
+
+    `columns` has the column of each slot, each text and the extras; `weights` each text's.
+    """
+    slots = points.values.shape[1]
+    asker = new_asker(slots)
+    for pair in range(len(rows)):
+        query, row = queries[pair], rows[pair]
+        if pair == 0 or query != queries[pair - 1]:
+            prepare(terms, asked.values[query], asker)
+        slot_total(terms, asker, points.values[row])
+        for slot in range(slots):
+            out[pair, columns[slot]] += asker.parts[slot]
+        for text in range(len(weights)):
+            lines = asked.texts[query, text], points.texts[row, text]
+            shared = product(asked.tokens, lines[0], points.tokens, lines[1])
+            out[pair, columns[slots + text]] += token_total(weights[text], shared)
+        out[pair, columns[-1]] += asked.extras[query] + points.extras[row]

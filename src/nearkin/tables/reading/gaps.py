@@ -1,0 +1,69 @@
+"""Decide which cells stand for a missing value."""
+
+import polars as pl
+
+from nearkin.errors import listed, note
+
+# Among numbers and dates, in any case.
+_MARKERS = [
+    "",
+    "?",
+    "-",
+    "--",
+    ".",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "\\n",
+]
+# Among text, where None is often a level, Nan a name, and NA Namibia.
+TEXT_MARKERS = ["?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
+DOUBTFUL = "NA"
+
+
+def is_missing(cell: str) -> bool:
+    """Tell whether a cell, among numbers or dates, stands for a missing one."""
+    return cell.lower() in _MARKERS
+
+
+def blanked(column: pl.Series, markers: list[str] | None = None) -> pl.Series:
+    """Empty the cells that hold these markers: by default, those among numbers."""
+    marked = column.str.to_lowercase().is_in(_MARKERS) if markers is None else column.is_in(markers)
+    return column.set(marked.fill_null(False), None)
+
+
+def blank_text(texts: list[pl.Series], others: list[pl.Series]) -> list[pl.Series]:
+    """Empty the marked cells of text columns. The other columns, as text, show the file's habit."""
+    if not texts:
+        return []
+    markers = [*TEXT_MARKERS, DOUBTFUL]
+    found = pl.DataFrame(texts).select(pl.all().filter(pl.all().is_in(markers)).unique().implode())
+    result, emptied = [], dict[str, list[str]]()
+    for column, own in zip(texts, map(sorted, found.row(0)), strict=True):
+        if DOUBTFUL in own and not _lacks_value(column, texts, others):
+            own.remove(DOUBTFUL)
+        result.append(blanked(column, own) if own else column)
+        emptied |= {column.name: own} if own else {}
+    if emptied:
+        note(
+            f"Took {listed(sorted(set().union(*emptied.values())))} for a missing value in "
+            f"{listed(emptied)}. Set missing to name the markers, or to '' for none."
+        )
+    return result
+
+
+def _lacks_value(column: pl.Series, texts: list[pl.Series], others: list[pl.Series]) -> bool:
+    """Tell whether NA marks a gap here, rather than being a code or meaning "has none"."""
+    levels = blanked(column, [*TEXT_MARKERS, DOUBTFUL]).drop_nulls().unique()
+
+    def mostly(pattern: str) -> bool:
+        return 2 * levels.str.contains(pattern).sum() > len(levels)
+
+    if any((other == DOUBTFUL).any() for other in others):
+        return not mostly("^[A-Z]{2}$")
+    return not mostly("^[A-Z]{2,5}$") and not any(each.has_nulls() for each in [*texts, *others])

@@ -1,0 +1,175 @@
+"""Give columns of text their types: those that their cells allow, or those that a model has."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, NoReturn
+
+import polars as pl
+
+from nearkin.errors import BadCell, InputError, listed, note
+from nearkin.tables.reading.dates import date_readings, is_date
+from nearkin.tables.reading.gaps import blank_text, blanked, is_missing
+from nearkin.tables.reading.numbers import holds_codes, is_number, number_readings
+
+_TRUTHS = {"false": False, "true": True}
+_LOOSE_TRUTHS = _TRUTHS | {"0": False, "1": True, "0.0": False, "1.0": True}
+_Readings = dict[Any, pl.Series]  # by decimal mark or dayfirst; by "" or None if that plays no part
+
+
+class Spelling(NamedTuple):
+    """How a file writes its values, as far as that is known."""
+
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    missing: tuple[str, ...] | None = None  # the markers, if the user named them
+    # Spreadsheets write semicolons and tabs in countries where 1.250 is over a thousand.
+    doubts_dots: bool = False
+
+
+UNKNOWN = Spelling()
+
+
+def infer_types(
+    cells: pl.DataFrame, spelling: Spelling, is_text: bool, verbatim: tuple[str, ...] = ()
+) -> tuple[pl.DataFrame, Spelling]:
+    """Type each column of text whose cells all allow it. In a typed format, only dates are text."""
+    given = {each.name: _marked(each, spelling) for each in cells if each.dtype == pl.String}
+    numbers, dates, typed = {}, {}, {}
+    for name, column in given.items():
+        first = next((cell for cell in column.drop_nulls().head(99) if not is_missing(cell)), "")
+        if name in verbatim:
+            continue
+        if is_text and (readings := number_readings(column, spelling.decimal)):
+            some = next(iter(readings.values()))
+            if not holds_codes(some, column) and (some.count() or not column.count()):
+                numbers[name] = readings
+        elif is_date(first) and not first.isdecimal():
+            values = blanked(column)
+            if fitting := _whole(date_readings(values), values):
+                dates[name] = fitting
+        elif is_text and first.lower() in _TRUTHS:
+            values = blanked(column).str.to_lowercase()
+            if values.is_in(list(_TRUTHS)).all():
+                typed[name] = values == "true"
+    settled, spelling = _settle(numbers, dates, given, spelling, UNKNOWN)
+    typed |= settled
+    if shares := [name for name in numbers if "%" in (given[name].max() or "")]:  # type: ignore[operator]
+        note(f"Read the percentages in {listed(shares)} as fractions: 50% is 0.5.")
+    if is_text and spelling.missing is None:
+        texts = [each for name, each in given.items() if name not in typed and name not in verbatim]
+        given |= {each.name: each for each in blank_text(texts, [given[name] for name in typed])}
+    return pl.DataFrame([(given | typed).get(each.name, each) for each in cells]), spelling
+
+
+def conform(
+    frame: pl.DataFrame,
+    types: Mapping[str, Any],
+    spelling: Spelling = UNKNOWN,
+    likely: Spelling = UNKNOWN,
+) -> tuple[pl.DataFrame, Spelling]:
+    """Turn columns into numbers, dates or truth values as told, or name a cell that is not one.
+
+    `likely` is the spelling where the cells do not show it.
+    """
+    if spelling.missing is None:
+        spelling = spelling._replace(missing=likely.missing)
+    numbers, dates, typed, given = {}, {}, {}, {}
+    for name, wanted in types.items():
+        column = frame.get_column(name)
+        if _is_like(column.dtype, wanted) and (column.dtype != pl.String or not spelling.missing):
+            continue
+        if wanted.is_nested() or wanted == pl.String:
+            typed[name] = _marked(column, spelling) if column.dtype == pl.String else column
+            continue
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+            _refuse(column, column.is_not_null(), f"of the type {wanted}")
+        column = given[name] = _marked(column.cast(pl.String).str.strip_chars(), spelling)
+        if wanted.is_numeric():
+            numbers[name] = number_readings(column, spelling.decimal)
+            if not numbers[name]:
+                _refuse_number(blanked(column))
+            continue
+        values = blanked(column)
+        if wanted == pl.Boolean:
+            truths = values.str.to_lowercase().replace_strict(_LOOSE_TRUTHS, default=None)
+            typed[name], bad, kind = truths, truths.is_null(), "true or false"
+        elif wanted in (pl.Date, pl.Datetime):
+            readings = date_readings(values)
+            dates[name], kind = _whole(readings, values), "a date"
+            bad = max(readings.values(), key=pl.Series.count).is_null()
+        else:
+            typed[name] = values.cast(wanted, strict=False)
+            bad, kind = typed[name].is_null(), f"of the type {wanted}"
+        if (bad := bad & values.is_not_null()).any():
+            _refuse(values, bad, kind)
+    settled, spelling = _settle(numbers, dates, given, spelling, likely)
+    typed |= settled
+    return pl.DataFrame(
+        [typed.get(each.name, each) for each in frame]
+    ) if typed else frame, spelling
+
+
+def _is_like(given: Any, wanted: Any) -> bool:
+    if wanted.is_numeric():
+        return bool(given.is_numeric() or given == pl.Boolean)
+    kinds = (pl.Date, pl.Datetime) if wanted in (pl.Date, pl.Datetime) else (wanted.base_type(),)
+    return given in kinds
+
+
+def _marked(column: pl.Series, spelling: Spelling) -> pl.Series:
+    return blanked(column, list(spelling.missing)) if spelling.missing else column
+
+
+def _whole(readings: _Readings, values: pl.Series) -> _Readings:
+    return {way: read for way, read in readings.items() if read.count() == values.count()}
+
+
+def _settle(
+    numbers: dict[str, _Readings],
+    dates: dict[str, _Readings],
+    cells: dict[str, pl.Series],
+    spelling: Spelling,
+    likely: Spelling,
+) -> tuple[dict[str, pl.Series], Spelling]:
+    """Pick one reading of each column. One that has only one shows how the file is spelt."""
+
+    def shown(columns: dict[str, _Readings], told: Any, otherwise: Any) -> Any:
+        ways = {way for each in columns.values() if len(each) == 1 for way in each} - {"", None}
+        if told is not None or not ways:
+            return otherwise if told is None else told
+        return ways.pop() if len(ways) == 1 else None
+
+    decimal = shown(numbers, spelling.decimal, likely.decimal)
+    dayfirst = shown(dates, spelling.dayfirst, likely.dayfirst)
+    typed, doubtful = {}, "[.,]" if spelling.doubts_dots else ","
+    for name, readings in numbers.items():
+        if len(readings) > 1 and not decimal and cells[name].str.contains(doubtful).any():
+            row = int(cells[name].str.contains(doubtful).arg_max() or 0)
+            raise InputError(
+                f"In column {name!r}, data row {row + 1:,}, the punctuation in "
+                f"{cells[name][row]!r} could mark decimals or thousands. Set decimal to ',' or '.'."
+            )
+        typed[name] = readings.get(decimal, next(iter(readings.values())))
+    for name, readings in dates.items():
+        if len(readings) > 1 and dayfirst is None:
+            row = int((readings[True] != readings[False]).arg_max() or 0)
+            raise InputError(
+                f"In column {name!r}, data row {row + 1:,}, the date {cells[name][row]!r} could "
+                "have the day or the month first. Set dayfirst to say which."
+            )
+        if spelling.dayfirst is not None and not {None, dayfirst} & set(readings):
+            first = "day" if dayfirst else "month"
+            raise InputError(f"The dates in column {name!r} cannot all have the {first} first.")
+        typed[name] = readings.get(dayfirst, next(iter(readings.values())))
+    return typed, spelling._replace(decimal=decimal, dayfirst=dayfirst)
+
+
+def _refuse_number(values: pl.Series) -> NoReturn:
+    odd = [cell for cell in values.drop_nulls().unique() if not is_number(cell)]
+    if not odd:
+        raise InputError(f"The numbers in column {values.name!r} mix decimal marks or units.")
+    _refuse(values, values.is_in(odd), "a number")
+
+
+def _refuse(column: pl.Series, bad: pl.Series, kind: str) -> NoReturn:
+    row = int(bad.arg_max() or 0)
+    raise BadCell(column.name, row, f"the text {str(column[row])[:60]!r}, not {kind},")

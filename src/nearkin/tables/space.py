@@ -1,0 +1,179 @@
+"""The geometry of a table: scales, weights and expected terms, fitted to the stored rows alone."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.errors import InputError
+from nearkin.kernels.moments import Moments, moments_of
+from nearkin.kernels.vectors import Vector
+from nearkin.metrics.mixed import Terms, place_shrinkage
+from nearkin.search.mixed import Lines, Points
+from nearkin.search.mixed.points import NO_LINES
+from nearkin.tables.features import TOKEN_KINDS, Encoded, Part
+from nearkin.tables.projection import COMPONENTS, Projection
+from nearkin.tables.scaling import SCALES, Matrix, Ranks, centres_and_spreads, present
+from nearkin.tables.tokens import Weighing
+from nearkin.tables.values import LARGEST_VALUE
+
+_RANKED_KINDS = ("number", "ordinal", "date")
+_MOST_KNOTS = 1024
+
+
+class Shape(NamedTuple):
+    """What a space is to be, apart from its rows."""
+
+    parts: Sequence[Part]
+    scale: str
+    power: int
+    is_mean: bool  # whether the terms are divided by the sum of the weights, as in Gower's
+    pca: float | None
+
+
+class Space:
+    """Turns encoded rows into points, and holds the terms between them."""
+
+    def __init__(self, shape: Shape, stored: Encoded) -> None:
+        self.parts, self._shape, self._projection = list(shape.parts), shape, None
+        self._unit = sum(part.column.weight for part in self.parts) if shape.is_mean else 1.0
+        ranked = (part.slots.start for part in self.parts if part.column.kind in _RANKED_KINDS)
+        self._ranks = Ranks(stored.values, list(ranked) if shape.scale == "rank" else [])
+        values = self._ranks.apply(stored.values)
+        moments = moments_of(values)
+        if shape.pca is not None:
+            factors = self._factors(values, moments, 2)
+            self._projection = Projection(shape.pca, self.parts, values, moments, factors)
+            self.parts, values = self._projection.parts, self._projection.apply(values)[0]
+            moments = moments_of(values)
+        texts = [part for part in self.parts if part.column.kind in TOKEN_KINDS]
+        self._texts = [
+            (part, Weighing(counts, values[:, part.slots.start], part.column.kind == "text"))
+            for part, counts in zip(texts, stored.counts, strict=True)
+        ]
+        self.text_weights = np.array([self._mismatch(part) for part in texts], np.float64)
+        self.tokens = sum(weighing.keys for _, weighing in self._texts)
+        factors = self._factors(values, moments, shape.power)
+        self._check(moments.spans[None], factors)
+        self.terms = self._terms(values, moments, factors)
+
+    def points(self, rows: Encoded, are_queries: bool) -> Points:
+        """Place rows in the space."""
+        values, extras = self._ranks.apply(rows.values), np.zeros(len(rows.values))
+        if self._projection:
+            values, squares = self._projection.apply(values)
+            extras = squares ** (self._shape.power / 2)
+        if are_queries:
+            self._check(values - self.terms.means, self.terms.factors)
+        texts, tokens, keys = np.empty((len(values), len(self._texts)), np.int64), NO_LINES, 0
+        for place, (part, weighing) in enumerate(self._texts):
+            lines = weighing.lines(rows.counts[place], are_queries)
+            own = np.nan_to_num(values[:, part.slots.start], nan=len(lines.starts) - 2)
+            texts[:, place] = own + len(tokens.starts) - 1
+            tokens = Lines(
+                np.append(tokens.starts, tokens.starts[-1] + lines.starts[1:]),
+                np.append(tokens.keys, lines.keys + keys),
+                np.append(
+                    tokens.values, lines.values * (self.text_weights[place] if are_queries else 1)
+                ),
+            )
+            keys += weighing.keys
+        return Points(values, extras, texts, tokens)
+
+    def owners(self) -> NDArray[np.int64]:
+        """Give the part that each slot, each text, and the extras count towards."""
+        owners = np.zeros(len(self.terms.factors), np.int64)
+        for place, part in enumerate(self.parts):
+            owners[part.slots] = place
+        return np.array([*owners, *(owners[part.slots.start] for part, _ in self._texts), 0])
+
+    def _mismatch(self, part: Part) -> float:
+        """Give the term between two values that have nothing in common."""
+        return part.column.weight / self._unit * SCALES[self._shape.scale] ** self._shape.power
+
+    def _factors(self, values: Matrix, moments: Moments, power: int) -> Vector:
+        """A vector or a place is scaled as a whole, so it keeps its shape and counts once."""
+        scale, factors = self._shape.scale, np.zeros(values.shape[1])
+        spreads = centres_and_spreads(values, moments, scale)[1]
+        for part in self.parts:
+            kind, own = part.column.kind, spreads[part.slots]
+            weight = (part.column.weight / self._unit) ** (1 / power)
+            if part.column is COMPONENTS:
+                factors[part.slots] = 1
+            elif kind == "category":
+                factors[part.slots] = weight * SCALES[scale]
+            elif kind not in TOKEN_KINDS:
+                is_place, is_ranked = kind == "place", scale == "rank" and kind in _RANKED_KINDS
+                spread = own.sum() if power == 1 and not is_place else np.hypot.reduce(own)
+                spread = 1 if scale == "none" or is_ranked or spread < 1e-290 else spread
+                factors[part.slots] = weight / spread / (place_shrinkage(power) if is_place else 1)
+        return factors
+
+    def _terms(self, values: Matrix, moments: Moments, factors: Vector) -> Terms:
+        power, caps = self._shape.power, np.full(len(factors), np.inf)
+        both_missing = 2 * (moments.deviations * factors) ** 2
+        tables = [(np.empty(0), np.empty(0))] * len(factors)
+        for part in self.parts:
+            for slot in range(part.slots.start, part.slots.stop):
+                if not factors[slot] or (power == 2 and not part.levels):
+                    continue
+                known = present(values[:, slot])
+                if part.levels:
+                    shares = np.bincount(known.astype(np.int64), minlength=part.levels) / len(known)
+                    caps[slot], expected = 1, factors[slot] ** power * (1 - shares)
+                    tables[slot], both_missing[slot] = (shares, expected), np.sum(shares * expected)
+                else:
+                    knots, expected = _mean_differences(known, moments.means[slot], factors[slot])
+                    kept = _knots_among(knots)
+                    tables[slot], both_missing[slot] = (
+                        (knots[kept], expected[kept]),
+                        expected.mean(),
+                    )
+        starts = np.cumsum([0, *(len(knots) for knots, _ in tables)])
+        knots, expected = map(np.concatenate, zip(*tables, strict=True))
+        places = np.array(
+            [part.slots.start for part in self.parts if part.column.kind == "place"], np.int64
+        )
+        apart = float(self.text_weights.sum())
+        return Terms(
+            power,
+            factors,
+            caps,
+            moments.means,
+            both_missing,
+            starts,
+            knots,
+            expected,
+            places,
+            apart,
+        )
+
+    def _check(self, offsets: Matrix, factors: Vector) -> None:
+        with np.errstate(over="ignore"):
+            is_beyond: Any = (np.abs(offsets) * factors > 10 * LARGEST_VALUE).any(axis=0)
+        for part in self.parts if is_beyond.any() else ():
+            if is_beyond[part.slots].any():
+                raise InputError(
+                    f"A value in {part.column.name!r} is over {LARGEST_VALUE:g} times the spread "
+                    "of the stored ones, so its distances overflow. Mend it."
+                )
+
+
+def _mean_differences(values: Vector, mean: float, factor: float) -> tuple[Vector, Vector]:
+    """Sort the values, and give each one's mean scaled difference from them all."""
+    ordered = np.sort(values)
+    scaled = (ordered - mean) * factor
+    below, count = np.cumsum(scaled), len(values)
+    return ordered, (scaled * (2 * np.arange(1, count + 1) - count) + below[-1] - 2 * below) / count
+
+
+def _knots_among(ordered: Vector) -> NDArray[np.intp]:
+    """Pick the places of the different values or, of many, a spread of them with both ends."""
+    firsts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    if len(firsts) <= _MOST_KNOTS:
+        return firsts
+    by_rank = np.linspace(0, len(firsts) - 1, _MOST_KNOTS).astype(np.intp)
+    # Evenly by value too, for the tails.
+    by_value = np.searchsorted(ordered[firsts], np.linspace(ordered[0], ordered[-1], _MOST_KNOTS))
+    return firsts[np.union1d(by_rank, by_value)]

@@ -1,0 +1,113 @@
+"""Texts and tags as unit vectors, whose dot product is their likeness."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearkin.kernels.vectors import Vector
+from nearkin.search.mixed import Lines
+from nearkin.tables.reading.gaps import TEXT_MARKERS, blanked
+from nearkin.tables.values import Levels
+
+TAG_SEPARATORS = "[,;|]"
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--[\p{Han}\p{Hiragana}\p{Katakana}]]{2,}"
+_JOINER = "\x1f"
+
+
+class Counts(NamedTuple):
+    """How often each token occurs in each different cell. Unseen tokens have the highest keys."""
+
+    lines: Lines
+    known: int  # the size of the vocabulary
+
+
+class Vocabulary:
+    """The words or tags of a stored column."""
+
+    def __init__(self, column: pl.Series, is_text: bool) -> None:
+        self._is_text = is_text
+        self._last = column, self._split(column)  # The same column is about to be counted.
+        self._tokens = Levels(self._last[1][1]["token"])
+
+    def __len__(self) -> int:
+        return len(self._tokens)
+
+    def count(self, column: pl.Series) -> tuple[Vector, Counts]:
+        """Give each cell's line, or NaN if it has no token, and the lines."""
+        (given, split), self._last = self._last, (pl.Series(), (np.empty(0), pl.DataFrame()))
+        codes, pairs = split if given is column else self._split(column)
+        keys = np.nan_to_num(self._tokens.codes(pairs["token"]), nan=-1).astype(np.int64)
+        if (is_unseen := keys < 0).any():
+            unseen = pairs["token"].filter(is_unseen).rank("dense").to_numpy()
+            keys[is_unseen] = len(self) - 1 + unseen
+        width, cells = keys.max(initial=0) + 1, int(np.nanmax(codes, initial=-1)) + 1
+        entries, counts = np.unique(pairs["cell"].to_numpy() * width + keys, return_counts=True)
+        values = counts.astype(np.float64) if self._is_text else np.ones(len(counts))
+        lines = Lines.of(entries // width, entries % width, values, cells)
+        is_empty = np.append(np.diff(lines.starts) == 0, True)
+        codes = np.where(is_empty[np.nan_to_num(codes, nan=-1).astype(np.int64)], np.nan, codes)
+        return codes, Counts(lines, len(self))
+
+    def _split(self, column: pl.Series) -> tuple[Vector, pl.DataFrame]:
+        """Number the different cells in order, and list the tokens of each."""
+        if column.dtype in (pl.List, pl.Array):
+            text, separators = column.cast(pl.List(pl.String)).list.sort().list.join(_JOINER), ""
+        else:
+            text, separators = blanked(column.cast(pl.String), [*TEXT_MARKERS]), TAG_SEPARATORS
+        text = text.str.to_lowercase().str.normalize("NFC")
+        cells = text.drop_nulls().unique().sort()
+        if self._is_text:
+            tokens = cells.str.extract_all(_WORD)
+        else:
+            tokens = (
+                cells.str.replace_all(separators, _JOINER) if separators else cells
+            ).str.split(_JOINER)
+        pairs = pl.DataFrame({"cell": np.arange(len(cells)), "token": tokens}).explode("token")
+        pairs = pairs.with_columns(pl.col("token").str.strip_chars(" \t\n[]{}'\"")).filter(
+            pl.col("token") != ""
+        )
+        return text.rank("dense").cast(pl.Float64).to_numpy() - 1, pairs
+
+
+class Weighing:
+    """TF-IDF, or equal weights for tags, fitted to the stored cells.
+
+    A missing cell is as like any other as the mean stored one is. Two more keys carry that: a
+    query's and a row's values under them multiply to it.
+    """
+
+    def __init__(self, counts: Counts, codes: Vector, is_text: bool) -> None:
+        lines, self.keys = counts.lines, counts.known + 2
+        present = codes[~np.isnan(codes)].astype(np.int64)
+        rows = np.bincount(present, minlength=len(lines.starts) - 1)[lines.owners]
+        holders = np.bincount(lines.keys, rows, counts.known + 1)  # The last is for unseen tokens.
+        self._rarities = 1 + is_text * np.log((1 + len(present)) / (1 + holders))
+        sums = np.bincount(lines.keys, rows * self._unit(lines), counts.known + 1)
+        self._mean = sums / max(len(present), 1)
+
+    def lines(self, counts: Counts, are_queries: bool) -> Lines:
+        """Give a line for each different cell, and then one for a missing cell."""
+        lines, owners, (any_row, gap) = counts.lines, counts.lines.owners, range(self.keys)[-2:]
+        values, cells = self._unit(lines), len(lines.starts) - 1
+        usual = np.bincount(owners, values * self._mean.take(lines.keys, mode="clip"), cells)
+        is_known = lines.keys < counts.known
+        last = [1.0, 0.0] if are_queries else [np.sum(self._mean**2), 1.0]
+        return Lines.of(
+            np.concatenate([owners[is_known], np.arange(cells), [cells, cells]]),
+            np.concatenate(
+                [
+                    lines.keys[is_known],
+                    np.full(cells, gap if are_queries else any_row),
+                    [any_row, gap],
+                ]
+            ),
+            np.concatenate([values[is_known], usual, last]),
+            cells + 1,
+        )
+
+    def _unit(self, lines: Lines) -> NDArray[np.float64]:
+        """Unseen tokens add to the length, so that one old word among new ones counts little."""
+        values, owners = lines.values * self._rarities.take(lines.keys, mode="clip"), lines.owners
+        return values / np.sqrt(np.bincount(owners, values**2))[owners]

@@ -1,0 +1,122 @@
+"""Write results to a file, which appears whole or not at all."""
+
+import contextlib
+import datetime
+import gzip
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, cast
+
+import polars as pl
+
+from nearkin.errors import InputError
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_STREAMS = (*_SEPARATORS, ".jsonl", ".ndjson")
+_SHEET_SIZE, _LONGEST_CELL = (1_048_575, 16_384), 32_767
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Give a new file beside `path`, which takes its place if the block ends well."""
+    target = Path(path).expanduser().resolve()
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    try:
+        if target.exists() and not target.is_file():
+            raise OSError("It is not a plain file")
+        draft.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)
+        if os.name == "posix":  # The new name must survive a crash too.
+            os.fsync(folder := os.open(target.parent, os.O_RDONLY))
+            os.close(folder)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}. {error.strerror or error}.") from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def write(batches: Iterable[pl.DataFrame], path: Path) -> None:
+    """Write in the format that the ending names."""
+    is_zipped = path.suffix.lower() == ".gz"
+    ending = Path(path.stem if is_zipped else path).suffix.lower()
+    if ending not in _STREAMS and (is_zipped or ending not in (".parquet", ".xlsx", ".json")):
+        raise InputError(
+            f"Cannot write {path}. End it in .csv, .tsv, .json, .jsonl, .parquet or .xlsx."
+        )
+    with replacing(path) as draft:
+        if ending == ".xlsx":
+            _write_workbook(batches, draft)
+        elif ending == ".parquet":
+            pl.concat(batches, how="vertical_relaxed").write_parquet(draft)
+        else:
+            with cast(Any, gzip.open if is_zipped else open)(
+                draft, "wt", encoding="utf-8", newline=""
+            ) as out:
+                write_text(batches, out, ending)
+
+
+def write_text(batches: Iterable[pl.DataFrame], out: IO[str], ending: str) -> None:
+    """Write delimited text, JSON Lines, or for ".json" one object with the rows under "rows"."""
+    is_first = has_no_rows = True
+    for batch in batches:
+        if ending in _SEPARATORS:
+            out.write(flat(batch).write_csv(include_header=is_first, separator=_SEPARATORS[ending]))
+        elif ending != ".json":
+            out.write(batch.write_ndjson())
+        elif len(batch):
+            out.write(('{"rows":[' if has_no_rows else ",") + batch.write_json()[1:-1])
+            has_no_rows = False
+        is_first = False
+    if ending == ".json":
+        out.write('{"rows":[' * has_no_rows + "]}\n")
+
+
+def flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """Write out as text the values that a cell of a sheet cannot hold."""
+    odd = (
+        each for each in frame if each.dtype.is_nested() or each.dtype in (pl.Duration, pl.Binary)
+    )
+    return frame.with_columns(
+        pl.Series(
+            each.name, [None if cell is None else str(cell) for cell in each.to_list()], pl.String
+        )
+        for each in odd
+    )
+
+
+def _write_workbook(batches: Iterable[pl.DataFrame], path: Path) -> None:
+    import xlsxwriter  # Most runs never need it.
+
+    options = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
+    with xlsxwriter.Workbook(
+        path, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}
+    ) as book:
+        sheet, row = book.add_worksheet(), 0
+        for batch in batches:
+            if row + len(batch) > _SHEET_SIZE[0] + bool(row) or batch.width > _SHEET_SIZE[1]:
+                raise InputError("The result is too large for a sheet. Write .csv or .parquet.")
+            for cells in [batch.columns] * (not row) + flat(batch).rows():
+                for column, cell in enumerate(cells):
+                    _write_cell(sheet, row, column, cell)
+                row += 1
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> None:
+    """Text is never a formula or a link, and a long id keeps all its digits."""
+    if isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 10**15):
+        if len(str(cell)) > _LONGEST_CELL:
+            raise InputError("A text is too long for a cell of a sheet. Write .csv or .parquet.")
+        sheet.write_string(row, column, str(cell))
+    elif isinstance(cell, datetime.date) and cell.year < 1900:  # Excel has no such dates.
+        sheet.write_string(row, column, cell.isoformat())
+    elif cell is not None:
+        sheet.write(row, column, cell)
