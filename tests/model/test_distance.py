@@ -53,7 +53,7 @@ def test_neighbours_votes_and_shares_are_the_plain_ones(
         patch.setattr(method, "_WORTH_AN_INDEX", 0 if is_screened else np.inf)
         patch.setattr(method, "_FEW_PAIRS", 0)
         patch.setattr(method, "_FEW_ROWS", 0)
-        patch.setattr(method, "_MOST_DOUBLES", seed % 2 * 10**9)
+        patch.setattr(method, "_SINGLE_RANGE", (0, seed % 2 * 1e15))
         options = {"metric": metric, "scale": scale, "column_weights": weights}
         model = fit(stored, names, "amount", k=k, weights="uniform", **options)
         near, explained = model.similar(asked, k), model.explain(asked).drop_nulls("id")

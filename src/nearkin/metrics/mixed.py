@@ -76,7 +76,7 @@ def rooted(terms: Terms, total: float) -> float:
     return math.sqrt(total) if terms.power == 2 else total
 
 
-@inner
+@inline
 def expected_term(terms: Terms, slot: int, value: float) -> float:
     """Give the mean of the terms between a value and the slot's stored ones."""
     low, high, factor = terms.starts[slot], terms.starts[slot + 1] - 1, terms.factors[slot]

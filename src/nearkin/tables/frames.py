@@ -81,6 +81,8 @@ def to_pandas(result: pl.DataFrame, index: Any = None) -> Any:
     import pandas
 
     def convert(column: pl.Series) -> Any:
+        if column.dtype == pl.String and "pyarrow" in sys.modules:  # It makes no Python strings.
+            return column.to_pandas().array
         if column.dtype.is_nested():
             return pandas.Series(column.to_list(), dtype=object).array
         if column.has_nulls() and (column.dtype.is_integer() or column.dtype == pl.Boolean):
@@ -133,7 +135,7 @@ def _convert(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
 def _from_pandas(name: str, column: Any) -> pl.Series:
     """Polars' own conversion needs PyArrow for text and nullable columns."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return pl.Series(name, column.to_numpy(copy=True))
+        return pl.Series(name, column.to_numpy())
     if column.dtype.name == "category":
         codes = pl.Series(column.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
         return _levels(column.dtype).gather(codes).alias(name)
@@ -153,7 +155,7 @@ def _column(name: str, values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values.alias(name)
     if isinstance(values, np.ndarray) and values.dtype.kind != "O":
-        return pl.Series(name, values.copy())  # Polars would borrow the caller's memory.
+        return pl.Series(name, values)
     if isinstance(values, str) or np.isscalar(values) or values is None:
         raise InputError(f"Column {name!r} is one value, not a list. For one row, give [row].")
     values = values.tolist() if isinstance(values, np.ndarray) else list(values)

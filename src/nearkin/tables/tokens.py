@@ -1,6 +1,6 @@
 """Texts and tags as unit vectors, whose dot product is their likeness."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from nearkin.kernels.vectors import Vector
 from nearkin.search.mixed import Lines
 from nearkin.tables.reading.gaps import TEXT_MARKERS, blanked
-from nearkin.tables.values import Levels
 
 TAG_SEPARATORS = "[,;|]"
-_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--[\p{Han}\p{Hiragana}\p{Katakana}]]{2,}"
+_SIGN = "[\u3040-\u9fff]"  # Chinese and Japanese have no blanks, so each sign is taken for a word.
 _JOINER = "\x1f"
 
 
@@ -24,51 +23,58 @@ class Counts(NamedTuple):
 
 
 class Vocabulary:
-    """The words or tags of a stored column."""
+    """The words or tags of a stored column, by their 64-bit hashes."""
 
     def __init__(self, column: pl.Series, is_text: bool) -> None:
         self._is_text = is_text
-        self._last = column, self._split(column)  # The same column is about to be counted.
-        self._tokens = Levels(self._last[1][1]["token"])
+        self._last: Any = column, self._split(column)  # The same column is about to be counted.
+        self._tokens = np.unique(self._last[1][2])
 
     def __len__(self) -> int:
         return len(self._tokens)
 
     def count(self, column: pl.Series) -> tuple[Vector, Counts]:
         """Give each cell's line, or NaN if it has no token, and the lines."""
-        (given, split), self._last = self._last, (pl.Series(), (np.empty(0), pl.DataFrame()))
-        codes, pairs = split if given is column else self._split(column)
-        keys = np.nan_to_num(self._tokens.codes(pairs["token"]), nan=-1).astype(np.int64)
-        if (is_unseen := keys < 0).any():
-            unseen = pairs["token"].filter(is_unseen).rank("dense").to_numpy()
-            keys[is_unseen] = len(self) - 1 + unseen
+        (given, split), self._last = self._last, (None, None)
+        codes, owners, tokens = split if given is column else self._split(column)
+        distinct, places = np.unique(tokens, return_inverse=True)
+        keys = np.searchsorted(self._tokens, distinct)
+        is_unseen = keys == np.searchsorted(self._tokens, distinct, "right")
+        keys = np.where(is_unseen, len(self) + np.arange(len(keys)), keys)[places]
         width, cells = keys.max(initial=0) + 1, int(np.nanmax(codes, initial=-1)) + 1
-        entries, counts = np.unique(pairs["cell"].to_numpy() * width + keys, return_counts=True)
+        entries, counts = np.unique(owners * width + keys, return_counts=True)
         values = counts.astype(np.float64) if self._is_text else np.ones(len(counts))
         lines = Lines.of(entries // width, entries % width, values, cells)
         is_empty = np.append(np.diff(lines.starts) == 0, True)
         codes = np.where(is_empty[np.nan_to_num(codes, nan=-1).astype(np.int64)], np.nan, codes)
         return codes, Counts(lines, len(self))
 
-    def _split(self, column: pl.Series) -> tuple[Vector, pl.DataFrame]:
-        """Number the different cells in order, and list the tokens of each."""
+    def _split(self, column: pl.Series) -> tuple[Vector, NDArray[np.int64], NDArray[np.uint64]]:
+        """Number the different cells in order, and list their tokens, each with its cell."""
         if column.dtype in (pl.List, pl.Array):
             text, separators = column.cast(pl.List(pl.String)).list.sort().list.join(_JOINER), ""
         else:
-            text, separators = blanked(column.cast(pl.String), [*TEXT_MARKERS]), TAG_SEPARATORS
-        text = text.str.to_lowercase().str.normalize("NFC")
-        cells = text.drop_nulls().unique().sort()
+            text, separators = column.cast(pl.String), TAG_SEPARATORS
+        codes = text.rank("dense").cast(pl.Float64).to_numpy() - 1
+        firsts = np.empty(int(np.nanmax(codes, initial=-1)) + 1, np.int64)
+        firsts[codes[codes >= 0].astype(np.int64)] = np.flatnonzero(codes >= 0)
+        cells = text.gather(firsts)
+        cells = (blanked(cells, TEXT_MARKERS) if separators else cells).str.to_lowercase()
+        if len(foreign := (cells.str.len_bytes() > cells.str.len_chars()).arg_true()):
+            tidied = cells.gather(foreign).str.normalize("NFC")
+            cells = cells.scatter(
+                foreign, tidied.str.replace_all(_SIGN, " ${0}_ ") if self._is_text else tidied
+            )
         if self._is_text:
-            tokens = cells.str.extract_all(_WORD)
+            tokens = cells.str.extract_all(r"\w\w+")
         else:
             tokens = (
                 cells.str.replace_all(separators, _JOINER) if separators else cells
             ).str.split(_JOINER)
         pairs = pl.DataFrame({"cell": np.arange(len(cells)), "token": tokens}).explode("token")
-        pairs = pairs.with_columns(pl.col("token").str.strip_chars(" \t\n[]{}'\"")).filter(
-            pl.col("token") != ""
-        )
-        return text.rank("dense").cast(pl.Float64).to_numpy() - 1, pairs
+        tokens = pairs["token"] if self._is_text else pairs["token"].str.strip_chars(" \t\n[]{}'\"")
+        kept = (tokens != "").fill_null(False).to_numpy()
+        return codes, pairs["cell"].to_numpy()[kept], tokens.hash().to_numpy()[kept]
 
 
 class Weighing:

@@ -16,7 +16,7 @@ from nearkin.metrics.mixed import Terms, expected_term, raised, rooted
 from nearkin.search.mixed.points import Lines, Points
 
 _RARE_SHARE = 1 / 512  # Measuring this share of the rows costs less than screening a column.
-_LEVEL_COLUMNS, _MOST_BUCKETS = 160, (8, 64)  # in all, and for one category
+_LEVEL_COLUMNS, _MOST_BUCKETS = 160, (8, 128)  # in all, and for one category
 _RARE = -1
 
 
@@ -31,8 +31,8 @@ class Embedding(NamedTuple):
     shortfalls: Vector
 
 
-def fit_embedding(terms: Terms, values: NDArray[np.float64]) -> tuple[Embedding, Lines, bool]:
-    """Also list the rows that have each rare level, and tell whether levels share coordinates."""
+def fit_embedding(terms: Terms, values: NDArray[np.float64]) -> tuple[Embedding, Lines, float]:
+    """Also list the rows that have each rare level, and say how much shared buckets blur levels."""
     is_category, is_used = terms.caps == 1, terms.factors > 0
     has_gaps = np.isnan(values.sum(axis=0)) & is_used & (terms.power == 1)
     most = int(np.clip(_LEVEL_COLUMNS // max((is_category & is_used).sum(), 1), *_MOST_BUCKETS))
@@ -41,7 +41,7 @@ def fit_embedding(terms: Terms, values: NDArray[np.float64]) -> tuple[Embedding,
         terms.both_missing / 2 * (terms.power - 1),
     )
     centres = [np.zeros(size) for size in is_used * (1 + has_gaps)]
-    rare_levels, rare_rows, is_loose = [np.empty(0, np.int64)], [np.empty(0, np.int64)], False
+    rare_levels, rare_rows, blur = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 1.0
     for slot in np.flatnonzero(is_category & is_used):
         levels, whole = slice(*terms.starts[slot : slot + 2]), terms.factors[slot] ** terms.power
         shares = np.maximum(1 - terms.expected[levels] / whole, 0)
@@ -49,11 +49,9 @@ def fit_embedding(terms: Terms, values: NDArray[np.float64]) -> tuple[Embedding,
         common, own = common[np.argsort(-shares[common])], buckets[levels]
         # Levels are dealt to and fro, so that the commonest share with the least common.
         turn = np.arange(len(common)) % (2 * most)
-        own[common], is_loose = (
-            np.minimum(turn, 2 * most - 1 - turn),
-            is_loose or len(common) > most,
-        )
+        own[common] = np.minimum(turn, 2 * most - 1 - turn)
         mean = np.bincount(own[common], shares[common])
+        blur *= np.sum(mean**2) / np.sum(shares[common] ** 2) if len(common) else 1
         centres[slot] = mean * (whole / 2) ** (1 / terms.power)
         rarest = shares[own == _RARE].max(initial=0)
         surpluses[slot] = whole / 2 * (1 - np.sum(mean**terms.power) - 2 * rarest)
@@ -68,11 +66,11 @@ def fit_embedding(terms: Terms, values: NDArray[np.float64]) -> tuple[Embedding,
     embedding = Embedding(columns, buckets, np.concatenate([*centres, [0]]), surpluses, shortfalls)
     rows = np.concatenate(rare_rows)
     rare = Lines.of(np.concatenate(rare_levels), rows, np.ones(len(rows)), len(buckets))
-    return embedding, rare, is_loose
+    return embedding, rare, blur
 
 
 def embed(
-    terms: Terms, embedding: Embedding, points: Points, are_queries: bool, dtype: Any = np.float64
+    terms: Terms, embedding: Embedding, points: Points, are_queries: bool, dtype: Any
 ) -> tuple[NDArray[Any], Vector]:
     """Give the vectors, and the surpluses that they do not hold."""
     count = len(points.values)

@@ -21,15 +21,14 @@ from nearkin.search.widening import widening
 
 _FEW_ROWS, _FEW_PAIRS = 400, 20_000  # Measuring these costs less than screening them.
 _WORTH_AN_INDEX = 60  # passes over the rows, which cost as much as building it
-_MOST_DOUBLES = 1 << 22  # A larger embedding is held as float32,
-_SINGLE_RANGE = 1e-15, 1e15  # if its spreads are within these.
+_SINGLE_RANGE = 1e-15, 1e15  # of the spreads at which an embedding can be held as float32
 _NOT_SCREENED = blank_hits(0, 0), np.empty(0)
 
 
 class _Screen(NamedTuple):
     embedding: Embedding
     rare: Lines
-    is_loose: bool
+    blur: float
     vectors: Index
     least_surplus: Vector
     error: float  # relative to a vector's length
@@ -78,21 +77,18 @@ class MixedSearch:
                 tie_ends = (hits.distances[:, k - 1] * TIED) ** self._stored.terms.power
             return (floors[chosen] > tie_ends) & passes_tie(hits, k)
 
-        width = first_width(k) * (3 if is_wide.any() and self._screen.is_loose else 1)
+        width = round(first_width(k) * (min(self._screen.blur, 3) if is_wide.any() else 1))
         return widening(search, np.arange(count), width, self._count, is_enough)
 
     @functools.cached_property
     def _screen(self) -> _Screen:
         terms, points = self._stored[:2]
-        embedding, rare, is_loose = fit_embedding(terms, points.values)
+        embedding, rare, blur = fit_embedding(terms, points.values)
         spread = terms.both_missing.sum() ** (1 / terms.power)
-        is_large = self._count * len(embedding.if_missing) > _MOST_DOUBLES
-        dtype = (
-            np.float32 if is_large and _SINGLE_RANGE[0] < spread < _SINGLE_RANGE[1] else np.float64
-        )
+        dtype = np.float32 if _SINGLE_RANGE[0] < spread < _SINGLE_RANGE[1] else np.float64
         vectors, least = embed(terms, embedding, points, False, dtype)
         index = Index(vectors, metric="minkowski", p=terms.power, copy=False)
-        return _Screen(embedding, rare, is_loose, index, least, float(np.finfo(dtype).eps) + 1e-13)
+        return _Screen(embedding, rare, blur, index, least, 2 * float(np.finfo(dtype).eps) + 1e-13)
 
     def _sift(
         self, asked: Points, queries: NDArray[np.intp], width: int, rules: Eligibility
@@ -100,14 +96,15 @@ class MixedSearch:
         """Give the rows whose embeddings are nearest, and the floor under all others."""
         screen, terms = self._screen, self._stored.terms
         some = asked._replace(values=asked.values[queries], extras=asked.extras[queries])
-        vectors, surpluses = embed(terms, screen.embedding, some, True)
+        for dtype in screen.vectors.rows.dtype, np.float64:  # A far query may overflow the first.
+            vectors, surpluses = embed(terms, screen.embedding, some, True, dtype)
+            sides = (np.abs(vectors),) if terms.power == 1 else (vectors, vectors)
+            lengths = np.einsum("ij->i" if terms.power == 1 else "ij,ij->i", *sides)
+            if np.isfinite(lengths).all():
+                break
         hits = screen.vectors.search_eligible(vectors, width, rules.of_queries(queries))
         # A row's rounding error follows its length, which is at most the query's plus its distance.
-        lengths = (
-            np.abs(vectors).sum(axis=1)
-            if terms.power == 1
-            else np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        )
+        lengths = lengths.astype(np.float64) ** (1 / terms.power)
         last = np.maximum(hits.distances[:, -1] * (1 - screen.error) - lengths * screen.error, 0)
         constants = surpluses + screen.least_surplus + terms.apart
         return hits, last**terms.power + constants - 1e-12 * (np.abs(constants) + terms.apart)

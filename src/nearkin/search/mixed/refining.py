@@ -25,6 +25,7 @@ from nearkin.search.ranking import Names, Ranking, new_ranking, rank
 from nearkin.search.ties import TIED
 
 _BATCH = 32  # rows that are ranked together
+_SHARERS = 256  # that are judged by one limit
 
 
 class Stored(NamedTuple):
@@ -51,6 +52,7 @@ class _Work(NamedTuple):
     shared: Vector  # [row]: its dot products with the query
     sharers: NDArray[np.int32]
     listed: NDArray[np.int32]  # the rows to measure next
+    hopefuls: NDArray[np.int32]  # or these, of the sharers
     seen: NDArray[np.bool_]  # [row]
     rows: NDArray[np.int32]  # a batch to rank
     distances: Vector
@@ -76,6 +78,7 @@ def refine(
         np.zeros(count * has_tokens),
         np.empty(count * has_tokens + 1, np.int32),
         np.empty(count + 1, np.int32),
+        np.empty(_SHARERS + 1, np.int32),
         np.zeros(count, np.bool_),
         np.empty(_BATCH, np.int32),
         np.empty(_BATCH + DOUBLES),
@@ -107,17 +110,21 @@ def _answer(
                 ends = stored.rare.starts[start + int(code) :]
                 for row in stored.rare.keys[ends[0] : ends[1]]:
                     size = _list(ranking, answer, work, as_int(row), size)
-    _measure(
-        stored, asked.extras[query], work.listed[:size], sure, -np.inf, k, answer, ranking, work
-    )
+    extra = asked.extras[query]
+    _measure(stored, extra, work.listed[:size], sure, k, answer, ranking, work)
     if len(leads.floors):
-        _measure(
-            stored, asked.extras[query], sharers, 0, leads.floors[lead], k, answer, ranking, work
-        )
+        # Sharing brings a row below the floor by no more than its dot products.
+        for start in range(0, len(sharers), _SHARERS):
+            some, kept = sharers[start : start + _SHARERS], 0
+            least = leads.floors[lead] - _limit(terms, ranking.hits, answer, k)
+            for row in some:
+                work.hopefuls[np.uintp(kept)] = row
+                kept += (work.shared[np.uint32(row)] >= least) & ~work.seen[np.uint32(row)]
+            _measure(stored, extra, work.hopefuls[:kept], 0, k, answer, ranking, work)
         for row in work.listed[:size]:
             work.seen[row] = False
     for row in sharers:
-        work.shared[row] = 0.0
+        work.shared[np.uint32(row)] = 0.0
 
 
 @inline
@@ -134,37 +141,33 @@ def _share(postings: Lines, asked: Points, query: int, work: _Work) -> int:
     for line in asked.texts[query]:
         for entry in range(lines.starts[line], lines.starts[line + 1]):
             token, value = lines.keys[entry], lines.values[entry]
-            for place in range(postings.starts[token], postings.starts[token + 1]):
-                row, more = np.uint32(postings.keys[place]), value * postings.values[place]
+            start, stop = postings.starts[token], postings.starts[token + 1]
+            rows, values = postings.keys[start:stop], postings.values[start:stop]
+            for place in range(len(rows)):
+                row, more = np.uint32(rows[place]), value * values[place]
                 work.sharers[np.uintp(count)] = row
                 count += (work.shared[row] == 0) & (more > 0)
                 work.shared[row] += more
     return count
 
 
-@inner
+@inline
 def _measure(
     stored: Stored,
     extra: float,
     rows: NDArray[np.int32],
     sure: int,
-    floor: float,
     k: int,
     answer: int,
     ranking: Ranking,
     work: _Work,
 ) -> None:
-    """Rank the first `sure` rows, and those of the rest that are near enough to matter.
-
-    With a floor, the rows are sharers, which may have been measured already.
-    """
+    """Rank the first `sure` rows, and those of the rest that are near enough to matter."""
     terms, points, size = stored.terms, stored.points, 0
     limit = _limit(terms, ranking.hits, answer, k)
     for place in range(len(rows)):
         row = np.uint32(rows[place])
         shared = work.shared[row] if len(work.shared) else 0.0
-        if floor > -np.inf and (floor - shared > limit or work.seen[row]):
-            continue
         total = slot_total(terms, work.asker, points.values[row])
         total += token_total(terms.apart, shared) + (extra + points.extras[row])
         if total <= limit or place < sure:

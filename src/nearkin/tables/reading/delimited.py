@@ -109,7 +109,9 @@ def _split(text: str, layout: Layout, is_last: bool) -> tuple[pl.DataFrame, Layo
             if layout.separator == "," or (cells := _split_quickly(body, layout)) is None:
                 raise
             note("Quotes were read as plain characters, as they do not pair up around cells.")
-    cells = cells.select(pl.all().str.strip_chars().replace("", None))
+    if not body.isascii() or any(blank in body for blank in " \t" if blank != layout.separator):
+        cells = cells.select(pl.all().str.strip_chars())
+    cells = pl.DataFrame([each.replace("", None) if (each == "").any() else each for each in cells])
     if not all(cells.null_count().row(0)):
         return cells, layout
     return cells.filter(~pl.all_horizontal(pl.all().is_null())), layout
@@ -128,9 +130,10 @@ def _split_quickly(body: str, layout: Layout) -> pl.DataFrame | None:
         )
     except pl.exceptions.PolarsError:
         return None
-    if len(cells) != body.count("\n") + 1 or (has_quotes and f'{layout.separator} "' in body):
+    if len(cells) != body.count("\n") + 1:
         return None
-    if has_quotes and any(cells.select(pl.all().str.contains(r'^\s+"').any()).row(0)):
+    opens_late = pl.all().filter(pl.all().str.starts_with(" ")).str.contains('^ +"').any()
+    if has_quotes and ' "' in body and any(cells.select(opens_late).row(0)):
         return None
     if not cells[:, -1].has_nulls():
         return cells

@@ -24,6 +24,7 @@ _MARKERS = [
 # Among text, where None is often a level, Nan a name, and NA Namibia.
 TEXT_MARKERS = ["?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
 DOUBTFUL = "NA"
+_LONGEST_MARKER = max(map(len, _MARKERS))
 
 
 def is_missing(cell: str) -> bool:
@@ -33,7 +34,11 @@ def is_missing(cell: str) -> bool:
 
 def blanked(column: pl.Series, markers: list[str] | None = None) -> pl.Series:
     """Empty the cells that hold these markers: by default, those among numbers."""
-    marked = column.str.to_lowercase().is_in(_MARKERS) if markers is None else column.is_in(markers)
+    if markers is None:
+        short = column.filter(column.str.len_bytes() <= _LONGEST_MARKER).unique().drop_nulls()
+        markers = short.filter(short.str.to_lowercase().is_in(_MARKERS)).to_list()
+    if not markers or not (marked := column.is_in(markers)).any():
+        return column
     return column.set(marked.fill_null(False), None)
 
 

@@ -145,7 +145,7 @@ def _uncomment_header(text: str) -> str:
 
 def _name_row_labels(text: str, separator: str) -> str:
     """R writes quoted row labels with no cell above them."""
-    if not text.startswith('"') or text.partition("\n")[2][:1] != '"':
+    if not text.startswith('"') or not text.startswith('"', text.find("\n") + 1):
         return text
     first, *rest = _sample(text, separator) or [_Record(1, [])]
     is_short = all(len(each.cells) == len(first.cells) + 1 and each.cells[-1] for each in rest)
@@ -163,15 +163,17 @@ def _find_separator(text: str) -> str:
     """Prefer the separator that gives even rows, and then the one that leaves whole numbers."""
     evidence = {}
     for separator in _SEPARATORS + _BLANKS:
-        if sample := _sample(text, separator):
+        if (
+            (separator != _BLANKS or not evidence)
+            and separator in text
+            and (sample := _sample(text, separator))
+        ):
             width = _usual_width(sample)
             even = [record for record in sample if len(record.cells) == width]
             cells = [cell for record in even[-5:] for cell in record.filled]
             numbers = sum(map(is_number, cells)) / len(cells)
             if width > 1 and (separator != _BLANKS or numbers >= 0.5):
                 evidence[separator] = len(even) / len(sample), numbers
-    if len(evidence) > 1:
-        evidence.pop(_BLANKS, None)
     evenest = max((evenness for evenness, _ in evidence.values()), default=0)
     if evenest < 0.3:
         return ","

@@ -8,7 +8,7 @@ import polars as pl
 from nearkin.errors import BadCell, InputError, listed, note
 from nearkin.tables.reading.dates import date_readings, is_date
 from nearkin.tables.reading.gaps import blank_text, blanked, is_missing
-from nearkin.tables.reading.numbers import holds_codes, is_number, number_readings
+from nearkin.tables.reading.numbers import codes_among, is_number, number_readings
 
 _TRUTHS = {"false": False, "true": True}
 _LOOSE_TRUTHS = _TRUTHS | {"0": False, "1": True, "0.0": False, "1.0": True}
@@ -33,16 +33,16 @@ def infer_types(
 ) -> tuple[pl.DataFrame, Spelling]:
     """Type each column of text whose cells all allow it. In a typed format, only dates are text."""
     given = {each.name: _marked(each, spelling) for each in cells if each.dtype == pl.String}
-    numbers, dates, typed = {}, {}, {}
-    for name, column in given.items():
+    free = [column for name, column in given.items() if name not in verbatim]
+    numbers, dates, typed = number_readings(free if is_text else [], spelling.decimal), {}, {}
+    some = [next(iter(readings.values())) for readings in numbers.values()]
+    # A column of nothing but NA or None may as well be text.
+    unsure = {each.name for each in some if not each.count() and given[each.name].count()}
+    for name in unsure | codes_among(some, given):
+        del numbers[name]
+    for name, column in ((each.name, each) for each in free if each.name not in numbers):
         first = next((cell for cell in column.drop_nulls().head(99) if not is_missing(cell)), "")
-        if name in verbatim:
-            continue
-        if is_text and (readings := number_readings(column, spelling.decimal)):
-            some = next(iter(readings.values()))
-            if not holds_codes(some, column) and (some.count() or not column.count()):
-                numbers[name] = readings
-        elif is_date(first) and not first.isdecimal():
+        if is_date(first) and not first.isdecimal():
             values = blanked(column)
             if fitting := _whole(date_readings(values), values):
                 dates[name] = fitting
@@ -52,7 +52,7 @@ def infer_types(
                 typed[name] = values == "true"
     settled, spelling = _settle(numbers, dates, given, spelling, UNKNOWN)
     typed |= settled
-    if shares := [name for name in numbers if "%" in (given[name].max() or "")]:  # type: ignore[operator]
+    if shares := [name for name in numbers if str(given[name].drop_nulls().first()).endswith("%")]:
         note(f"Read the percentages in {listed(shares)} as fractions: 50% is 0.5.")
     if is_text and spelling.missing is None:
         texts = [each for name, each in given.items() if name not in typed and name not in verbatim]
@@ -72,7 +72,7 @@ def conform(
     """
     if spelling.missing is None:
         spelling = spelling._replace(missing=likely.missing)
-    numbers, dates, typed, given = {}, {}, {}, {}
+    figures, dates, typed, given = [], {}, {}, {}
     for name, wanted in types.items():
         column = frame.get_column(name)
         if _is_like(column.dtype, wanted) and (column.dtype != pl.String or not spelling.missing):
@@ -84,9 +84,7 @@ def conform(
             _refuse(column, column.is_not_null(), f"of the type {wanted}")
         column = given[name] = _marked(column.cast(pl.String).str.strip_chars(), spelling)
         if wanted.is_numeric():
-            numbers[name] = number_readings(column, spelling.decimal)
-            if not numbers[name]:
-                _refuse_number(blanked(column))
+            figures.append(column)
             continue
         values = blanked(column)
         if wanted == pl.Boolean:
@@ -101,6 +99,9 @@ def conform(
             bad, kind = typed[name].is_null(), f"of the type {wanted}"
         if (bad := bad & values.is_not_null()).any():
             _refuse(values, bad, kind)
+    numbers = number_readings(figures, spelling.decimal) if figures else {}
+    for column in (column for column in figures if column.name not in numbers):
+        _refuse_number(blanked(column))
     settled, spelling = _settle(numbers, dates, given, spelling, likely)
     typed |= settled
     return pl.DataFrame(
