@@ -49,6 +49,9 @@ SILENT = {
     "a comma after the header": CLEAN.replace("kind", "kind,"),
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "a currency": CLEAN.replace("1.5", "$1.5").replace("-0.25", "-$0.25").replace("3.0", "$3.0"),
+    "a debit in brackets": CLEAN.replace("-0.25", "(0.25)"),
+    "a minus behind": CLEAN.replace("-0.25", "0.25-"),
+    "wide digits": CLEAN.replace("10", "\uff11\uff10"),
     "signs and exponents": CLEAN.replace("1.5", "+15e-1").replace("-0.25", "\u2212.25"),
 }
 NOTED = {
@@ -56,6 +59,7 @@ NOTED = {
     "a padded title": ("Sizes,,\n,,\n" + CLEAN, "above the table"),
     "comments": ("# a, b, c, d\n# e\n" + CLEAN, "above the table"),
     "a footer": (CLEAN + "\nSource: a survey\n", "below the table"),
+    "a total": (CLEAN + "Total,2017,\n", "Skipped the last row"),
     "a repeated header": (CLEAN.replace("3.0", "size,count,kind\n3.0"), "repeat the header"),
 }
 
@@ -104,7 +108,8 @@ def test_types(read):
 
 
 def test_a_late_value_still_decides_the_type(read):
-    table = read("a,b\n" + "1,1\n" * 500 + "0.5,x\n")
+    with pytest.warns(NearkinWarning, match="stays text for 'x' in data row 501"):
+        table = read("a,b\n" + "1,1\n" * 500 + "0.5,x\n")
     assert (table["a"][-1], table["b"][0]) == (0.5, "1")
 
 

@@ -1,6 +1,8 @@
 """The commands and their options, which carry the Python names."""
 
+import io
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +10,7 @@ import typer
 
 import nearkin
 from nearkin.cli.console import speaking
-from nearkin.cli.options import Json, Options, Text, Where, sharing
+from nearkin.cli.options import Json, Options, Text, Texts, Where, items, sharing
 from nearkin.errors import InputError, choices
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -25,6 +27,9 @@ _Output = Annotated[
 
 def main() -> None:
     """Run the command line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe gets what a file would, and a terminal as much as it can show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     app(prog_name="nearkin")
 
 
@@ -109,6 +114,9 @@ def similar(
     where: Where = None,
     metric: Annotated[Text, typer.Option(help="Another metric than the model's.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Give a list for every stored row.")] = False,
+    columns: Annotated[
+        Texts, typer.Option(help="The stored columns to show. By default, all.")
+    ] = None,
     output: _Output = None,
     as_json: Json = False,
 ) -> None:
@@ -120,7 +128,8 @@ def similar(
         if every == bool(ids):
             raise InputError("Give one or more ids, or else --all.")
         subject = ids[0] if ids and len(ids) == 1 else ids or None
-        show_rows([nearkin.load(model)._similar(subject, k, where, metric)], output, as_json)
+        found = nearkin.load(model)._similar(subject, k, where, metric, columns and items(columns))
+        show_rows([found], output, as_json)
 
 
 @app.command()

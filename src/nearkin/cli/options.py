@@ -60,7 +60,7 @@ def reading(
 ) -> dict[str, Any]:
     """Give the arguments of `File`."""
     separator = "\t" if separator in ("tab", r"\t") else separator
-    return locals() | {"missing": None if missing is None else _items(missing)}
+    return locals() | {"missing": None if missing is None else items(missing)}
 
 
 def fitting(
@@ -94,9 +94,9 @@ def fitting(
 ) -> dict[str, Any]:
     """Give the arguments of `fit`."""
     given = dict(locals())
-    given |= {name: _items(given[name]) for name in ("ignore", "same")}
+    given |= {name: items(given[name]) for name in ("ignore", "same")}
     given |= {
-        name: _items([given[name]]) for name in ("weights", "scale", "metric") if "," in given[name]
+        name: items([given[name]]) for name in ("weights", "scale", "metric") if "," in given[name]
     }
     given |= {
         name: _amounts(name, given[name])
@@ -116,7 +116,7 @@ def fitting(
     }
 
 
-def _items(given: Texts) -> list[str]:
+def items(given: Texts) -> list[str]:
     """Split at commas. An item that has one goes between double quotes."""
     lines = (each.replace("\n", " ").replace("\r", " ") for each in given or [])
     return [
@@ -125,11 +125,11 @@ def _items(given: Texts) -> list[str]:
 
 
 def _pairs(option: str, given: Texts) -> dict[str, str]:
-    for item in (items := _items(given)):
+    for item in (listed := items(given)):
         if "=" not in item:
             raise InputError(f"--{option.replace('_', '-')} takes NAME=VALUE, not {item!r}.")
     return {
-        name.strip(): value.strip() for name, _, value in (each.rpartition("=") for each in items)
+        name.strip(): value.strip() for name, _, value in (each.rpartition("=") for each in listed)
     }
 
 

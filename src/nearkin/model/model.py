@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -153,7 +153,12 @@ class Model:
             yield result
 
     def similar(
-        self, id: Any = None, k: int = 5, where: str | None = None, metric: str | None = None
+        self,
+        id: Any = None,
+        k: int = 5,
+        where: str | None = None,
+        metric: str | None = None,
+        columns: Iterable[str] | None = None,
     ) -> Any:
         """Give the nearest stored rows: `id`, `distance` and the stored columns.
 
@@ -166,8 +171,9 @@ class Model:
             k: How many rows in a list. A row is never in its own.
             where: A SQL condition that they must meet.
             metric: Another metric for this call.
+            columns: The stored columns to give. By default, all.
         """
-        result = self._similar(id, k, where, metric)
+        result = self._similar(id, k, where, metric, columns)
         is_polars = isinstance(id, pl.DataFrame | pl.LazyFrame)
         gives_pandas = is_pandas(id) or (self._core.recipe.gives_pandas and not is_polars)
         return to_pandas(result) if gives_pandas and isinstance(result, pl.DataFrame) else result
@@ -228,9 +234,11 @@ class Model:
     def _members(self) -> Members:
         return Members.of(self._core)
 
-    def _similar(self, subject: Any, k: int, where: str | None, metric: str | None) -> Any:
+    def _similar(
+        self, subject: Any, k: int, where: str | None, metric: str | None, columns: Any
+    ) -> Any:
         """Never gives pandas, which the command line may not have."""
-        return Recommender(self._core, self._members, k, where, metric).answer(subject)
+        return Recommender(self._core, self._members, k, where, metric, columns).answer(subject)
 
     def _need_target(self) -> None:
         if self.target is None:

@@ -14,7 +14,7 @@ from nearkin.model.core import Core
 from nearkin.model.members import Members, repeated, spread
 from nearkin.progress import working
 from nearkin.search.checks import as_k
-from nearkin.tables.frames import as_row, free_name, is_pandas
+from nearkin.tables.frames import as_row, free_name, is_pandas, names_in
 from nearkin.tables.reading import File
 
 _NO_ROW = -1
@@ -53,7 +53,13 @@ class Recommender:
     """Answers one call of `Model.similar`."""
 
     def __init__(
-        self, core: Core, members: Members, k: int, where: str | None, metric: str | None
+        self,
+        core: Core,
+        members: Members,
+        k: int,
+        where: str | None,
+        metric: str | None,
+        columns: Any,
     ) -> None:
         self._core, self._stock, self._members = core, core.stock, members
         self._k, self._cases = (
@@ -61,6 +67,9 @@ class Recommender:
             core.cases_under(metric),
         )
         self._allowed, self._tally = core.meeting(where)
+        self._stored = core.stock.frame
+        if columns is not None:
+            self._stored = self._stored[list(names_in(self._stored, columns, "columns"))]
 
     def answer(self, subject: Any) -> Any:
         """Give a Polars frame or, for a model of records, matches."""
@@ -192,7 +201,7 @@ class Recommender:
             return [matches[start:stop] for start, stop in itertools.pairwise(starts)]
         columns = {"id": self._stock.ids.gather(found.rows), "distance": pl.Series(found.distances)}
         columns = origin | columns if "query" in origin else columns | origin
-        stored = self._stock.frame[found.rows]
+        stored = self._stored[found.rows] if self._stored.width else self._stored
         for column in stored:
             if not column.name == self._core.recipe.id == "id":
                 taken = [*columns, *(name for name in stored.columns if name != column.name)]

@@ -7,7 +7,7 @@ import polars as pl
 
 from nearkin.errors import InputError, note
 from nearkin.model.intake import Intake
-from nearkin.tables.frames import column_named
+from nearkin.tables.frames import column_named, names_in
 
 
 class Roles(NamedTuple):
@@ -47,7 +47,7 @@ def cast_roles(
     target = _name(frame, marks.roles.get("target") if target is None else target, "the target")
     id = _name(frame, marks.roles.get("id") if id is None else id, "the id")
     time, sample_weight = _name(frame, time, "time"), _name(frame, sample_weight, "sample_weight")
-    same, ignored = _names(frame, same, "same"), _names(frame, ignore, "ignore")
+    same, ignored = names_in(frame, same, "same"), names_in(frame, ignore, "ignore")
     others = {"time": [time], "same": same, "id": [id], "sample_weight": [sample_weight]}
     for role in (role for role, names in others.items() if target and target in names):
         raise InputError(f"The target {target!r} cannot be {role} too.")
@@ -78,12 +78,6 @@ def cast_roles(
 
 def _name(frame: pl.DataFrame, name: Any, role: str) -> str | None:
     return None if name is None else column_named(frame, name, role).name
-
-
-def _names(frame: pl.DataFrame, given: Any, role: str) -> tuple[str, ...]:
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        given = [] if given is None else [given]
-    return tuple(dict.fromkeys(column_named(frame, name, role).name for name in given))
 
 
 def _sources(keys: Iterable[Any]) -> set[str]:

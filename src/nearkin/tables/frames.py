@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -100,6 +100,13 @@ def column_named(frame: pl.DataFrame, name: object, role: str) -> pl.Series:
     if column is None:
         raise InputError(f"There is no column {name!r} for {role}. {choices(name, frame.columns)}")
     return column
+
+
+def names_in(frame: pl.DataFrame, given: Any, role: str) -> tuple[str, ...]:
+    """Check no name, one, or several."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        given = [] if given is None else [given]
+    return tuple(dict.fromkeys(column_named(frame, name, role).name for name in given))
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:

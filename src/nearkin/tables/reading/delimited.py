@@ -3,6 +3,8 @@
 import codecs
 import io
 import json
+import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import IO
@@ -17,7 +19,9 @@ from nearkin.tables.reading.layout import (
     find_layout,
     tidy_blanks,
 )
+from nearkin.tables.reading.numbers import is_number
 
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal):?")
 _STRETCH = 1 << 23  # characters
 _SIGNATURES = {b"PK\x03\x04": "a workbook or an archive", b"PAR1": "Parquet", b"\x93NUM": "NumPy's"}
 
@@ -45,6 +49,7 @@ def batches(
     }
     renamed = dict(zip(kept, _distinct_names(list(kept.values())), strict=True))
     while True:
+        rows = _without_total(rows) if is_last else rows
         for column in rows.drop(list(kept)):
             if column.count():
                 raise InputError(
@@ -153,6 +158,25 @@ def _without_headers(cells: pl.DataFrame, header: tuple[str | None, ...]) -> pl.
     if repeats := len(cells) - len(rows):
         note(f"Skipped {repeats:,} line(s) that repeat the header.")
     return rows
+
+
+def _without_total(cells: pl.DataFrame) -> pl.DataFrame:
+    """Total is also a firm, so the last row must look unlike the others too."""
+    if len(cells) < 3:
+        return cells
+    above, last = cells[:-1], cells.row(-1)
+    place, label = next((place, cell) for place, cell in enumerate(last) if cell)
+    if not _TOTAL.fullmatch(label) or (above[:, place] == label).any():
+        return cells
+    is_odd = is_number(above[-1, place] or "0")
+    for column, cell in zip(above, last, strict=True):
+        numbers = cells[column.name].cast(pl.Float64, strict=False)
+        is_odd |= cell is None and not column.has_nulls()
+        is_odd |= bool(numbers[-1]) and math.isclose(numbers[:-1].sum(), numbers[-1], rel_tol=1e-4)
+    note(
+        f"Skipped the last row, {label!r}." if is_odd else f"Kept the last row, {label!r}, as data."
+    )
+    return above if is_odd else cells
 
 
 def _distinct_names(given: list[str | None]) -> list[str]:

@@ -18,7 +18,7 @@ import polars as pl
 from nearkin.errors import InputError
 from nearkin.tables.reading import delimited
 from nearkin.tables.reading.sheets import sheet_as_text
-from nearkin.tables.reading.spelling import Spelling, infer_types
+from nearkin.tables.reading.spelling import Spelling, infer_types, tell_of_slips
 
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ARCHIVES = (".zip", ".npz", ".bz2", ".xz", ".zst", ".7z", ".tar", ".pkl", ".pickle")
@@ -98,7 +98,10 @@ def read(
     file = File(path, sheet=sheet, dayfirst=dayfirst, missing=missing, **cast(Any, options))
     cells = cells_of(file)
     with file.blamed():
-        return infer_types(*cells)[0]
+        frame = infer_types(*cells)[0]
+    if cells.is_text:
+        tell_of_slips(frame)
+    return frame
 
 
 def cells_of(file: File) -> Cells:

@@ -161,7 +161,7 @@ def _usual_width(sample: list[_Record]) -> int:
 
 def _find_separator(text: str) -> str:
     """Prefer the separator that gives even rows, and then the one that leaves whole numbers."""
-    evidence = {}
+    evidence: dict[str, tuple[float, float]] = {}
     for separator in _SEPARATORS + _BLANKS:
         if (
             (separator != _BLANKS or not evidence)

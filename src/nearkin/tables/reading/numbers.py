@@ -23,12 +23,19 @@ _EITHER = re.compile("|".join(_PATTERNS.values()))
 _WITH_COMMA = re.compile(_PATTERNS[","])
 _UNIT = rf"^(-?)[{_UNITS[:-1]}]\s?|\s?[{_UNITS}]$"
 _HAS_UNIT = re.compile(_UNIT)
+_DEBIT = r"^(?:\((.+)\)|(.+)-)$"  # as accounts write a negative number
+_IS_DEBIT = re.compile(_DEBIT)
+_WIDE = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-%"}  # from East Asian keyboards
+_NARROWED = str.maketrans(_WIDE)
 PADDED = r"^0[0-9]+$"
 
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number, with either decimal mark and perhaps a currency or %."""
-    return bool(_EITHER.match(cell) or _EITHER.match(_HAS_UNIT.sub(r"\1", cell, count=1)))
+    if _EITHER.match(cell):
+        return True
+    cell = _IS_DEBIT.sub(r"-\1\2", cell.translate(_NARROWED))
+    return _EITHER.match(_HAS_UNIT.sub(r"\1", cell, count=1)) is not None
 
 
 def number_readings(
@@ -74,6 +81,8 @@ def _shows_decimal_dot(column: pl.Series) -> bool:
 
 def _read_by_patterns(column: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
     values = blanked(column)
+    if values.str.contains(r"[)\-]$|[^\x00-\x7f]").any():
+        values = values.str.replace_many(_WIDE).str.replace(_DEBIT, "-$1$2")
     units = values.str.extract(f"([{_UNITS}])").filter(values.is_not_null()).unique()
     if len(units.drop_nulls()) == 1 and (units.drop_nulls()[0] != "%" or len(units) == 1):
         values = values.str.replace(_UNIT, "$1")

@@ -1,5 +1,6 @@
 """Give columns of text their types: those that their cells allow, or those that a model has."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
@@ -58,6 +59,25 @@ def infer_types(
         texts = [each for name, each in given.items() if name not in typed and name not in verbatim]
         given |= {each.name: each for each in blank_text(texts, [given[name] for name in typed])}
     return pl.DataFrame([(given | typed).get(each.name, each) for each in cells]), spelling
+
+
+def tell_of_slips(frame: pl.DataFrame) -> None:
+    """Name the first odd cell of each column that it has kept from being numbers or dates."""
+    for column in (column for column in frame if column.dtype == pl.String):
+        start = [cell for cell in column.drop_nulls().head(30) if not is_missing(cell)]
+        for kind, fits in ("numbers", is_number), ("dates", is_date):
+            if len(start) > 2 and 4 * sum(map(fits, start)) >= 3 * len(start):
+                odd = (
+                    each
+                    for each in enumerate(column, 1)
+                    if each[1] and not (fits(each[1]) or is_missing(each[1]))
+                )
+                for row, cell in itertools.islice(odd, 1):
+                    note(
+                        f"Column {column.name!r} looks like {kind}, but stays text "
+                        f"for {cell[:60]!r} in data row {row:,}."
+                    )
+                break
 
 
 def conform(
