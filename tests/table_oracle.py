@@ -70,8 +70,10 @@ def column_terms(stored, asked, kind, power, scale):
         )
         between = np.not_equal.outer(left, right) * mismatch
     elif kind in ("tags", "text"):
-        between = np.maximum(1 - _likeness(asked + present, present, kind), 0) * mismatch
-        between[between < 1e-12] = 0
+        likeness = _likeness(asked + present, present, kind)[: len(asked)]
+        terms = np.ones((len(asked), len(stored)))
+        terms[:, [each is not None for each in stored]] = 1 - likeness
+        return np.where(terms < 1e-12, 0, terms) * mismatch
     elif kind == "place":
         between = _arcs(np.radians(asked + present), np.radians(present), scale) ** power
     else:

@@ -55,7 +55,7 @@ def test_neighbours_votes_and_shares_are_the_plain_ones(
         patch.setattr(method, "_FEW_ROWS", 0)
         patch.setattr(method, "_SINGLE_RANGE", (0, seed % 2 * 1e15))
         options = {"metric": metric, "scale": scale, "column_weights": weights}
-        model = fit(stored, names, "amount", k=k, weights="uniform", **options)
+        model = fit(stored, names, "amount", k=k, weights="uniform", learn=False, **options)
         near, explained = model.similar(asked, k), model.explain(asked).drop_nulls("id")
         predicted = model.predict(asked)["prediction"]
     close = {"rtol": 1e-8, "atol": 1e-7}
@@ -157,4 +157,4 @@ def test_a_metric_on_whole_rows():
 def test_a_tie_survives_scaling_far_from_the_middle():
     far = 1e12
     table = {"x": [0, 1, 2, 3, 4, far, far + 2], "y": [0, 0, 0, 0, 0, 10, 20.5]}
-    assert nearkin.fit(table, "y", k=1).predict_one({"x": far + 1}) == {"prediction": 15.25}
+    assert nearkin.fit(table, "y", k=1).predict_one({"x": far + 1})["prediction"] == 15.25

@@ -26,7 +26,14 @@ def test_textbook_leave_one_out():
 def test_the_curve_equals_leaving_each_row_out(twins, weights, task):
     table = np.random.default_rng(0).integers(4, size=(150, 4))
     rows, targets, ks = table[:, :3], table[:, 3], [1, 2, 5, 20]
-    options = {"k": ks, "weights": weights, "scale": "none", "twins": twins, "task": task}
+    options = {
+        "k": ks,
+        "weights": weights,
+        "scale": "none",
+        "twins": twins,
+        "task": task,
+        "learn": False,
+    }
     distances = all_distances(rows, rows)
     distances[distances == 0 if twins == "together" else np.eye(150, dtype=bool)] = np.inf
     for point in nearkin.fit(table, "column_4", **options).evaluate().curve:
@@ -44,7 +51,9 @@ def test_k_follows_the_noise():
     signal = np.sin(6 * x[:, 0]) + x[:, 1]
     clean, noisy = (
         nearkin.fit(
-            np.column_stack([x, signal + noise * random.standard_normal(600)]), "column_3"
+            np.column_stack([x, signal + noise * random.standard_normal(600)]),
+            "column_3",
+            learn=False,
         ).k
         for noise in (0, 2)
     )
@@ -123,7 +132,7 @@ def test_two_rows_are_enough_for_a_report():
 
 
 def test_red_wine_and_its_twins(data):
-    options = {"task": "classify", "k": range(1, 31), "weights": "uniform"}
+    options = {"task": "classify", "k": range(1, 31), "weights": "uniform", "learn": False}
     path = data / "winequality-red.csv"
     apart = curve(nearkin.fit(path, "quality", twins="apart", **options).evaluate())
     assert max(apart, key=apart.get) == 1

@@ -1,6 +1,8 @@
 """What each column is taken for, and how later rows are read."""
 
 import datetime
+import decimal
+import enum
 
 import numpy as np
 import pandas as pd
@@ -36,6 +38,12 @@ ROWS = range(40)
         ("review", [f"It was good, for {row} days" for row in ROWS], "text"),
         ("embedding", [np.array([row, 0.5]) for row in ROWS], "vector"),
         ("written", [f"[{row}.5, -1e-3]" for row in ROWS], "vector"),
+        ("home", ["Salem, OR", "Salem, MA", "Bend, OR", "Lynn, MA"] * 10, "category"),
+        ("film", [f"Rocky {row}" for row in ROWS], "text"),
+        ("cost", [decimal.Decimal(row) / 4 for row in ROWS], "number"),
+        ("day", np.arange(40).astype("M8[s]"), "date"),
+        ("month", list(pd.period_range("2020-01", periods=40, freq="M")), "date"),
+        ("hue", [*enum.IntEnum("Hue", "RED GREEN")] * 20, "category"),
         ("things", [object() for _ in ROWS], None),
     ],
 )
@@ -138,10 +146,31 @@ def test_the_stored_rows_are_a_copy(form):
     ],
 )
 def test_real_tables_fit_as_they_are(data, name, target, kinds, beats):
-    model = nearkin.fit(data / name, target, k=10, weights="distance")
+    model = nearkin.fit(data / name, target, k=10, weights="distance", learn=False)
     assert {column: model.kinds.get(column) for column in kinds} == kinds
     assert len(model.similar(0)) == 5
     if target:
         report = model.evaluate()
         errors = [1 - each if model.classes else each for each in (report.score, report.baseline)]
         assert errors[0] < beats * errors[1]
+
+
+def test_the_fitted_spelling_gives_way_only_to_a_files_own(tmp_path):
+    (tmp_path / "stored.csv").write_text("price;y\n1.250,5;dear\n1,5;cheap\n")
+    model = nearkin.fit(tmp_path / "stored.csv", "y", k=1)
+    pl.DataFrame({"price": [1.625]}).write_excel(tmp_path / "asked.xlsx")
+    assert model.predict(tmp_path / "asked.xlsx")["prediction"].item() == "cheap"
+    assert model.predict_one({"price": "1.625"})["prediction"] == "dear"
+    with pytest.raises(nearkin.InputError, match="decimal mark"):
+        model.predict({"price": ["1.625", "1.5"]})
+    (tmp_path / "asked.csv").write_text("price\n1.625\n1.5\n")
+    with pytest.warns(NearkinWarning, match="decimal='.'"):
+        assert set(model.predict(tmp_path / "asked.csv")["prediction"]) == {"cheap"}
+
+
+def test_levels_that_only_look_like_one_number(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n1,1.1\n2,1.10\n3,1.2\n")
+    assert nearkin.fit(tmp_path / "t.csv", "y", task="classify").classes == ["1.1", "1.10", "1.2"]
+    model = nearkin.fit({"c": ["2", "True", "X"]})
+    assert model.similar(pd.DataFrame({"c": [2.0, True, "X"]}), k=1)["id"].tolist() == [0, 1, 2]
+    assert model.similar({"c": True}, k=1)["id"].item() == 1

@@ -17,7 +17,7 @@ TEXTBOOK = {"metric": "euclidean", "weights": "uniform", "scale": "none", "learn
 
 def answer(x, y, query, **options):
     model = nearkin.fit({"x": x, "y": y}, "y", **TEXTBOOK | options)
-    return model.predict({"x": [query]}).row(0, named=True)
+    return model.predict({"x": [query]}, coverage=None).row(0, named=True)
 
 
 def test_rows_tied_at_the_kth_distance_share_its_vote():
@@ -52,7 +52,7 @@ def test_votes_equal_a_plain_count(seed, levels, k, weights):
     spread = rows.std(axis=0)
     distances = all_distances(queries / spread, rows / spread)
     votes = np.array([shared_votes(each, k, weights) for each in distances])
-    table, options = np.column_stack([rows, targets]), {"k": k, "weights": weights}
+    table, options = np.column_stack([rows, targets]), {"k": k, "weights": weights, "learn": False}
     classified = nearkin.fit(table, "column_4", task="classify", **options).predict(queries)
     np.testing.assert_allclose(classified[:, 1:], votes @ np.eye(3)[targets], atol=1e-12)
     estimated = nearkin.fit(table, "column_4", task="regress", **options).predict(queries)

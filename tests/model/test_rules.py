@@ -3,6 +3,7 @@
 import datetime
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -45,6 +46,7 @@ def test_the_answer_is_that_of_the_eligible_rows_alone(seed, towns, levels, time
         scale="none",
         same=["town", "kind"],
         ignore="day",
+        learn=False,
         **time,
     )
     distances = all_distances(asked[:, :2].to_numpy(), stored[:, :2].to_numpy())
@@ -120,6 +122,9 @@ def test_conditions(where, ids):
         ("", "one condition"),
         ("area", "not a condition"),
         ("aria > 1", "Did you mean 'area'"),
+        ("sold >= 2024-02-01", "go in quotes"),
+        ("sold in (2024)", "go in quotes"),
+        ("area not in (1, null)", "IS NULL"),
         ("sold > 'soon'", "dates such as"),
         ('"Town Name" = 3', "compare"),
         ("(" * 5000 + "new" + ")" * 5000, "Cannot use"),
@@ -130,3 +135,13 @@ def test_conditions(where, ids):
 def test_what_is_not_a_condition(where, cause):
     with pytest.raises(InputError, match=cause):
         nearkin.fit(SALES).similar(0, where=where)
+
+
+def test_a_time_with_no_zone_is_on_the_stored_clock():
+    times = pd.to_datetime(["2021-01-01 00:30", "2021-01-01 12:00"]).tz_localize("Asia/Tokyo")
+    table = pd.DataFrame({"at": times, "x": [1, 2], "y": [0.5, 2]})
+    model = nearkin.fit(table, "y", time="at", k=1)
+    for at, expected in ("2021-01-01 09:00", 0.5), ("2021-01-01T09:00Z", 2):
+        assert model.predict_one({"at": at, "x": 2})["prediction"] == expected
+    found = model.similar(1, where="year(at) = 2021 and at >= '2021-01-01'")
+    assert list(found["at"]) == [times[0]]

@@ -1,6 +1,7 @@
 """Recommending."""
 
 import dataclasses
+import uuid
 from typing import Annotated
 
 import numpy as np
@@ -55,7 +56,7 @@ def test_marks_give_roles_and_weights():
 
     model = nearkin.fit([Home("a", 1, 0.5, 9), Home("b", 4, 2.5)], k=1, scale="none")
     assert model.explain([Home("new", 2, 0)]).select("id", "distance").rows() == [("a", 2)]
-    assert model.predict_one(Home("new", 3, 0)) == {"prediction": 2.5}
+    assert model.predict_one(Home("new", 3, 0))["prediction"] == 2.5
 
 
 def test_a_row_is_left_out_by_its_id():
@@ -95,3 +96,20 @@ def test_the_stored_columns_come_back_as_they_went_in():
         model.similar("07")
     with pytest.raises(InputError, match="fit it with a target"):
         model.predict(table)
+
+
+@pytest.mark.parametrize("kind", ["text", "category"])
+def test_rows_that_share_nothing_go_by_id_and_cost_little(kind):
+    count = 60_000  # Listing every tie would take billions of steps.
+    ids = np.random.default_rng(0).permutation(count)
+    table = {"key": ids, "word": [f"w{each // 2}" for each in ids]}
+    found = nearkin.fit(table, id="key", kinds={"word": kind}).similar(k=3, columns=[])
+    expected = [[each ^ 1, *((2, 3) if each < 2 else (0, 1))] for each in ids]
+    np.testing.assert_array_equal(found["id"].to_numpy().reshape(-1, 3), expected)
+
+
+def test_a_table_that_carries_ids_leaves_those_rows_out():
+    keys = [uuid.UUID(int=each) for each in range(3)]
+    model = nearkin.fit({"key": keys, "x": [1, 2, 9]}, id="key")
+    assert model.similar(pl.DataFrame({"key": [str(keys[0])], "x": [1]}), k=1)["x"].item() == 2
+    assert model.similar(keys[0], k=1)["x"].item() == 2

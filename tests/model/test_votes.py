@@ -70,7 +70,9 @@ def test_kernels(weights, formula, bandwidth):
 def test_far_beyond_the_bandwidth():
     table, options = {"x": [1, 2], "y": [0.5, 1]}, {"k": 2, "bandwidth": 1, "scale": "none"}
     assert nearkin.fit(table, "y", **options).predict_one({"x": 1e6})["prediction"] == 1
-    answer = nearkin.fit(table, "y", weights="tricube", **options).predict_one({"x": 1e6})
+    answer = nearkin.fit(table, "y", weights="tricube", **options).predict_one(
+        {"x": 1e6}, coverage=None
+    )
     assert answer == {"prediction": None, "reason": "Every neighbour has a weight of 0."}
 
 
@@ -92,7 +94,7 @@ def test_the_explanation_reproduces_the_prediction(seed, levels, k, weights, opt
     table = table.with_columns(y=random.integers(1, 4, 240), w=random.random(240))
     stored, asked = table[:200], table[200:]
     model = nearkin.fit(
-        stored, "y", k=k, weights=weights, sample_weight="w", scale="none", **options
+        stored, "y", k=k, weights=weights, sample_weight="w", scale="none", learn=False, **options
     )
     cases, predicted = model.explain(asked, where, ties), model.predict(asked, where)
     by_query = cases.group_by("query", maintain_order=True)
@@ -137,7 +139,13 @@ def test_a_vast_tie_is_summed():
 def test_leaving_out_a_weighted_row_among_twins():
     random = np.random.default_rng(0)
     rows, targets, weights = random.integers(3, size=(60, 1)), random.random(60), random.random(60)
-    options = {"k": 4, "weights": "uniform", "twins": "apart", "sample_weight": weights}
+    options = {
+        "k": 4,
+        "weights": "uniform",
+        "twins": "apart",
+        "sample_weight": weights,
+        "learn": False,
+    }
     report = nearkin.fit({"x": rows[:, 0], "y": targets}, "y", **options).evaluate()
     votes = (rows == rows.T) * (1 - np.eye(60)) * weights
     errors = votes @ targets / votes.sum(axis=1) - targets

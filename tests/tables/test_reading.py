@@ -59,6 +59,7 @@ NOTED = {
     "a padded title": ("Sizes,,\n,,\n" + CLEAN, "above the table"),
     "comments": ("# a, b, c, d\n# e\n" + CLEAN, "above the table"),
     "a footer": (CLEAN + "\nSource: a survey\n", "below the table"),
+    "a heading": ("Sizes,,2024 to date\n\n" + CLEAN, "above the table"),
     "a total": (CLEAN + "Total,2017,\n", "Skipped the last row"),
     "a repeated header": (CLEAN.replace("3.0", "size,count,kind\n3.0"), "repeat the header"),
 }
@@ -168,9 +169,9 @@ def test_dates(read, form):
 def test_times_and_the_order_of_day_and_month(read):
     lines = "2024-03-01T10:30:00.25+02:00", "3/13/2024 12:05 AM", "2024-03-01 23:00-0330"
     assert [str(each) for each in read("\n".join(["at", *lines]))["at"]] == [
-        "2024-03-01 08:30:00.250000",
-        "2024-03-13 00:05:00",
-        "2024-03-02 02:30:00",
+        "2024-03-01 08:30:00.250000+00:00",
+        "2024-03-13 00:05:00+00:00",
+        "2024-03-02 02:30:00+00:00",
     ]
     assert read("a\n01/02/2024\n", dayfirst=True)["a"][0].month == 2
     assert read("a,b\n01/02/2024,01/13/2024\n")["a"][0].month == 1
@@ -183,6 +184,21 @@ def test_markers_among_text(read):
     assert (table["country"], table["sex"]) == (["NA", "FR", "DE"], ["male", None, None])
     assert read("alley,area\nNA,\nPaved,3\n")["alley"] == ["NA", "Paved"]  # Gaps here are blank.
     assert read("a,b\n?,-999\nx,1\n", missing="-999") == {"a": ["?", "x"], "b": [None, 1]}
+
+
+def test_few_cells_with_decimal_commas(read):
+    assert read("price\n1,9\n2\n") == {"price": [1.9, 2]}
+    assert read("price;y\n2,5;a\n3,5;b\n")["price"] == [2.5, 3.5]
+
+
+def test_a_missing_value_in_a_lone_column(read):
+    assert read('x\n1\n""\n\n3\n') == {"x": [1, None, 3]}
+
+
+def test_json_lines_as_python_writes_them(read):
+    assert read('{"a": NaN}\n{"a": 1, "b": 2}\n', "t.jsonl") == {"a": [None, 1], "b": [None, 2]}
+    with pytest.raises(InputError, match="Line 2 is not"):
+        read('{"a": 1}\n{"a": \n', "t.jsonl")
 
 
 def test_percentages(read):

@@ -91,6 +91,7 @@ def predict(
         bool, typer.Option("--explain", help="List the cases behind each answer.")
     ] = False,
     where: Where = None,
+    coverage: Annotated[float, typer.Option(help="What low to high should hold.")] = 0.9,
     as_json: Json = False,
 ) -> None:
     """Predict each row of a file, which may be larger than memory. Into a pipe, it writes CSV."""
@@ -99,7 +100,9 @@ def predict(
     with speaking(file):
         _spare(output, model, file)
         rows, as_written = nearkin.File(file, **reading()), is_plain_text(output, as_json)
-        batches = nearkin.load(model).stream(rows, where, explain=explain, as_written=as_written)
+        batches = nearkin.load(model).stream(
+            rows, where, coverage, explain=explain, as_written=as_written
+        )
         show_rows(batches, output, as_json)
 
 

@@ -1,5 +1,6 @@
 """The stored cases of a table model: ready to search, and with identical rows merged."""
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,13 +11,15 @@ from numpy.typing import NDArray
 from nearkin import voting
 from nearkin.kernels.vectors import Vector
 from nearkin.learning.examples import Asked, Examples
-from nearkin.learning.settings import Settings
+from nearkin.learning.settings import Lesson, Settings
+from nearkin.learning.trend import Basis
 from nearkin.learning.votes import Votes
 from nearkin.search.mixed import Points
 from nearkin.search.protocol import EVERY_ROW, Hits
 from nearkin.tables.features import Part
 from nearkin.tables.finders import finder_for
 
+_NOBODY = -1
 _MOST_SHARES = 1 << 21  # class shares held at one time
 
 
@@ -37,6 +40,7 @@ class Tally(NamedTuple):
     outcomes: NDArray[Any]  # their label, or their mean by weight: of logarithms, if so asked
     class_sizes: NDArray[np.int64]
     allowed: NDArray[np.bool_]  # whether there are any; empty if there is no condition
+    counted: NDArray[np.bool_]  # [row]: whether it meets the condition
 
 
 class Neighbourhood(NamedTuple):
@@ -47,7 +51,7 @@ class Neighbourhood(NamedTuple):
     hits: Hits
     tally: Tally
     rows: NDArray[np.float64]  # [query, hit]: how many rows the case stands for
-    own: NDArray[np.intp] | None = None  # [query]: the stored row that it is, to be left out
+    own: NDArray[np.intp] | None = None  # [query]: the counted row that it is, to be left out
 
     def ballots(self, k: int) -> voting.Ballots:
         """Deal k votes to each query's nearest rows."""
@@ -60,6 +64,8 @@ class Answers(NamedTuple):
     answered: NDArray[np.bool_]  # [query]: whether any vote was cast
     outcomes: NDArray[Any]  # [answered query]: a label or a number
     shares: NDArray[np.float64]  # [answered query, class]
+    ballots: voting.Ballots  # of the answered queries
+    told: NDArray[Any]  # [ballot]: its outcome
 
 
 class Cases:
@@ -68,7 +74,7 @@ class Cases:
     So a table with few distinct rows costs little, however many are tied.
     """
 
-    def __init__(self, examples: Examples, design: Design, scale: str, metric: str) -> None:
+    def __init__(self, examples: Examples, design: Design, settings: Settings) -> None:
         self.examples, self.design, votes = examples, design, design.votes
         self.is_averaged = not examples.classes and votes.average == "mean"
         begins = examples.begins_run(by_outcome=not self.is_averaged)
@@ -82,11 +88,35 @@ class Cases:
             )
         self._costs = votes.cost_matrix(design.class_names)
         kept = slice(None) if begins.all() else self._firsts
-        self.finder = finder_for(
-            design.parts, design.pca, scale, metric, examples.asked.encoded, kept
-        )
+        geometry = settings.scale, settings.metric, settings.lesson.factors
+        self.finder = finder_for(design.parts, design.pca, *geometry, examples.asked.encoded, kept)
+        self._range = self.outcomes.min(), self.outcomes.max()
+        self._take(settings.lesson)
         self._rules = (
             EVERY_ROW if examples.keys is None else EVERY_ROW._replace(keys=examples.keys[kept])
+        )
+
+    def _take(self, lesson: Lesson) -> None:
+        self.lesson, self._slopes = lesson, np.array(lesson.slopes)
+        if lesson.slopes:
+            self._basis = Basis(self.finder.space.terms)
+            self._heights = np.full(len(self._firsts), np.nan)  # of the trend, once they are needed
+
+    def under(self, lesson: Lesson) -> "Cases":
+        """Give the same cases under a lesson that has the same factors."""
+        other = copy.copy(self)
+        other._take(lesson)
+        return other
+
+    def adjusted(self, around: Neighbourhood, ballots: voting.Ballots, outcomes: Vector) -> Vector:
+        """Move each voter's outcome along the trend to its query, within the targets' range."""
+        if not self.lesson.slopes:
+            return outcomes
+        new = np.unique(ballots.voters[np.isnan(self._heights[ballots.voters])])
+        self._heights[new] = self._basis.heights(self.finder.points.values[new], self._slopes)
+        own = self._basis.heights(around.asked.values[around.queries], self._slopes)
+        return np.clip(
+            outcomes + (own[ballots.queries] - self._heights[ballots.voters]), *self._range
         )
 
     @functools.cached_property
@@ -105,7 +135,12 @@ class Cases:
             )
         labels = self.outcomes[allowed] if self.examples.classes else np.empty(0, np.int64)
         return Tally(
-            sizes, masses, outcomes, np.bincount(labels, minlength=self.examples.classes), sizes > 0
+            sizes,
+            masses,
+            outcomes,
+            np.bincount(labels, minlength=self.examples.classes),
+            sizes > 0,
+            allowed,
         )
 
     def predict(
@@ -116,19 +151,31 @@ class Cases:
             answers = self.decide(around, around.ballots(settings.k), settings)
             yield around.queries[answers.answered], answers
 
-    def leave_out(self, rows: NDArray[np.intp], k: int) -> Iterator[Neighbourhood]:
+    def leave_out(
+        self, rows: NDArray[np.intp], k: int, tally: Tally | None = None
+    ) -> Iterator[Neighbourhood]:
         """Find the neighbours that stored rows would have if each were not stored."""
         examples, asked = self.examples, self.examples.asked.take(rows)
+        tally = tally or self.whole
         if examples.twins_together or not examples.twin_rows:
-            yield from self.around(asked, k, self.whole, examples.points[rows])
+            yield from self.around(asked, k, tally, examples.points[rows])
             return
-        for around in self.around(asked, k + 1, self.whole):
+        for around in self.around(asked, k + 1, tally):
             own = rows[around.queries]
-            around.rows[around.hits.ids == self.case_of_row[own][:, None]] -= 1
+            own = np.where(tally.counted[own], own, _NOBODY)
+            around.rows[around.hits.ids == self._case_of(own)[:, None]] -= 1
             yield around._replace(own=own)
 
+    def _case_of(self, rows: NDArray[np.intp]) -> NDArray[np.int64]:
+        return np.where(rows == _NOBODY, _NOBODY, self.case_of_row[rows])
+
     def around(
-        self, asked: Asked, k: int, tally: Tally, left_out: NDArray[np.int64] | None = None
+        self,
+        asked: Asked,
+        k: int,
+        tally: Tally,
+        left_out: NDArray[np.int64] | None = None,
+        ranks: NDArray[np.int64] | None = None,
     ) -> Iterator[Neighbourhood]:
         """Find the k nearest eligible cases and their ties, for some queries at a time."""
         rules = self._rules._replace(
@@ -138,7 +185,7 @@ class Cases:
             rules = rules._replace(groups=self.examples.points[self._firsts], left_out=left_out)
         points = self.finder.space.points(asked.encoded, are_queries=True)
         step = _MOST_SHARES // max(self.examples.classes, 1)
-        for found, hits in self.finder.nearest(points, k, rules):
+        for found, hits in self.finder.nearest(points, k, rules, ranks):
             for start in range(0, len(found), step):
                 some = hits.of_queries(part := slice(start, start + step))
                 yield Neighbourhood(
@@ -147,7 +194,8 @@ class Cases:
 
     def decide(self, around: Neighbourhood, ballots: voting.Ballots, settings: Settings) -> Answers:
         """Weigh the votes, and count them."""
-        return self.count(around, *self.weigh(around, ballots, settings))
+        weighed, outcomes = self.weigh(around, ballots, settings)
+        return self.count(around, weighed, self.adjusted(around, ballots, outcomes))
 
     def weigh(
         self, around: Neighbourhood, ballots: voting.Ballots, settings: Settings
@@ -158,7 +206,7 @@ class Cases:
         if around.own is not None:
             # A row's twins still vote, but with a weight and a mean that it has no part in.
             own = around.own[ballots.queries]
-            twins = np.flatnonzero(voters == self.case_of_row[own])
+            twins = np.flatnonzero(voters == self._case_of(own))
             weights = self.weights[own[twins]]
             sizes[twins], masses[twins] = sizes[twins] - 1, np.maximum(masses[twins] - weights, 0)
             if self.is_averaged:
@@ -166,7 +214,7 @@ class Cases:
                 outcomes[twins] += (outcomes[twins] - self.outcomes[own[twins]]) * pull
         ballots, bandwidths = (
             ballots._replace(votes=ballots.votes * (masses / sizes)),
-            self.design.votes.bandwidth,
+            self.lesson.bandwidth or self.design.votes.bandwidth,
         )
         if bandwidths is None and settings.weights in voting.KERNELS:
             bandwidths = voting.usual_bandwidths(ballots, settings.weights, settings.k)  # type: ignore[assignment]
@@ -181,9 +229,9 @@ class Cases:
         if not self.examples.classes:
             middles = (voting.averages if self.is_averaged else voting.medians)(ballots, outcomes)
             middles = np.exp(middles) if self.design.votes.is_log else middles
-            return Answers(answered, middles, np.empty((len(middles), 0)))
+            return Answers(answered, middles, np.empty((len(middles), 0)), ballots, outcomes)
         shares = voting.class_shares(ballots, outcomes, self.examples.classes)
         labels = voting.winners(ballots, outcomes, around.tally.class_sizes, by_nearest=True)
         if self._costs is not None:
             labels = voting.cheapest(shares, self._costs, labels)
-        return Answers(answered, labels, shares)
+        return Answers(answered, labels, shares, ballots, outcomes)

@@ -2,12 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.learning.cases import Answers, Cases, Design
+from nearkin.learning.cases import Answers, Cases, Design, Neighbourhood
 from nearkin.learning.examples import Examples
 from nearkin.learning.settings import Candidates, Settings
 from nearkin.progress import working
@@ -23,23 +24,30 @@ class Trial(NamedTuple):
     loss: float  # the Brier score, or the mean squared error
 
 
-def choose(examples: Examples, design: Design, candidates: Candidates) -> tuple[Cases, Settings]:
-    """Give the settings with the least loss, and the cases stored under them.
+def choose(
+    examples: Examples, design: Design, candidates: Candidates
+) -> tuple[Cases, Settings, float | None]:
+    """Give the settings with the least loss, the cases stored under them, and any loss measured.
 
     The Brier score judges the votes, not just the winner, so it is steadier than accuracy.
     """
-    if math.prod(map(len, candidates)) == 1 or not others_available(examples):
-        return Cases(examples, design, candidates.scale[0], candidates.metric[0]), candidates.first
+    if candidates.size == 1 or not others_available(examples):
+        return Cases(examples, design, candidates.first), candidates.first, None
     candidates = candidates.within(others_available(examples))
 
     def best_of(scale: str, metric: str) -> tuple[Cases, Trial]:
-        cases = Cases(examples, design, scale, metric)
-        trials = try_out(cases, candidates._replace(scale=(scale,), metric=(metric,)))
-        return cases, min(trials, key=lambda trial: trial.loss)
+        own = candidates._replace(scale=(scale,), metric=(metric,))
+        cases = Cases(examples, design, own.first)
+        return cases, min(try_out(cases, own), key=lambda trial: trial.loss)
 
     geometries = itertools.product(candidates.scale, candidates.metric)
     cases, best = min(itertools.starmap(best_of, geometries), key=lambda found: found[1].loss)
-    return cases, best.settings
+    return cases, best.settings, best.loss
+
+
+def left_out_rows(examples: Examples, most: int = _MOST_LEFT_OUT) -> NDArray[np.intp]:
+    """Pick the rows that settings are tried on."""
+    return np.sort(np.random.default_rng(0).permutation(len(examples.outcomes))[:most])
 
 
 def others_available(examples: Examples) -> int:
@@ -47,10 +55,11 @@ def others_available(examples: Examples) -> int:
     return len(examples.points) - int(np.bincount(examples.groups).max())
 
 
-def try_out(cases: Cases, candidates: Candidates) -> list[Trial]:
-    """Score each k under each weighting, for the scale and metric that the cases have."""
-    count = len(cases.examples.outcomes)
-    rows = np.sort(np.random.default_rng(0).permutation(count)[:_MOST_LEFT_OUT])
+def try_out(
+    cases: Cases, candidates: Candidates, found: Iterable[Neighbourhood] = ()
+) -> list[Trial]:
+    """Score each k under each weighting. The rows' neighbourhoods may have been `found` already."""
+    rows = left_out_rows(cases.examples)
     tried = [
         candidates.first._replace(k=k, weights=weights)
         for k in candidates.k
@@ -59,7 +68,7 @@ def try_out(cases: Cases, candidates: Candidates) -> list[Trial]:
     # Rows come back in an order that depends on the search, so they are summed only at the end.
     results, is_log = np.zeros((len(tried), 3, len(rows))), cases.design.votes.is_log
     with working("Choosing settings", len(rows)) as advance:
-        for around in cases.leave_out(rows, max(candidates.k)):
+        for around in found or cases.leave_out(rows, max(candidates.k)):
             truths, dealt = cases.examples.outcomes[rows[around.queries]], {}
             for settings, own in zip(tried, results, strict=True):
                 if settings.k not in dealt:

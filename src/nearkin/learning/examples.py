@@ -143,7 +143,7 @@ def _twins_are_accidental(examples: Examples) -> bool:
     """Coarse columns repeat even when each is shuffled alone. Copied rows do not."""
     if not examples.twin_rows:
         return False
-    if _was_copied_in_bulk(examples):
+    if 100 * examples.twin_rows < len(examples.points) or _was_copied_in_bulk(examples):
         return True
     if len(examples.points) >= _NATURAL_REPEATS * (examples.points[-1] + 1):
         return False  # Shuffling would hide that a few combinations are all there is.

@@ -12,6 +12,15 @@ from nearkin.voting import KERNELS, WEIGHTINGS, Weighting
 USUAL_KS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 70, 100)
 
 
+class Lesson(NamedTuple):
+    """What was learned from the targets."""
+
+    factors: tuple[float, ...] = ()  # for each part of the space: what multiplies its term
+    bandwidth: float | None = None
+    slopes: tuple[float, ...] = ()  # of the trend, for each coordinate of its basis
+    doubt: float = 1.0  # how much larger errors are on new rows than under leave-one-out
+
+
 class Settings(NamedTuple):
     """What decides a model's answers, apart from its rows."""
 
@@ -19,6 +28,7 @@ class Settings(NamedTuple):
     weights: Weighting
     scale: str
     metric: str
+    lesson: Lesson = Lesson()
 
 
 class Candidates(NamedTuple):
@@ -28,11 +38,26 @@ class Candidates(NamedTuple):
     weights: tuple[Weighting, ...]
     scale: tuple[str, ...]
     metric: tuple[str, ...]
+    learns: bool = False
+    open: tuple[
+        str, ...
+    ] = ()  # what the user left to us: settings, and "columns" for their weights
+    lesson: Lesson = Lesson()
+
+    @property
+    def size(self) -> int:
+        """How many combinations there are."""
+        return len(self.k) * len(self.weights) * len(self.scale) * len(self.metric)
+
+    def only(self, settings: Settings) -> "Candidates":
+        """Narrow them to one."""
+        k, weights, scale, metric, lesson = settings
+        return Candidates((k,), (weights,), (scale,), (metric,), lesson=lesson)
 
     @property
     def first(self) -> Settings:
         """The settings to use if there is nothing to choose between, or by."""
-        return Settings(self.k[0], self.weights[0], self.scale[0], self.metric[0])
+        return Settings(self.k[0], self.weights[0], self.scale[0], self.metric[0], self.lesson)
 
     def within(self, rows: int) -> "Candidates":
         """Drop each k that is more than the rows, short of dropping them all."""
@@ -56,6 +81,12 @@ def as_candidates(
         _several("weights", weights, KERNELS[:1] if has_bandwidth else WEIGHTINGS[:2]),
         _several("scale", scale, ("standard",)),
         _several("metric", metric, ("euclidean",)),
+    )
+    given = {"k": k, "weights": has_bandwidth or weights, "scale": scale, "metric": metric}
+    candidates = candidates._replace(
+        open=tuple(
+            name for name, value in given.items() if isinstance(value, str) and value == "auto"
+        )
     )
     for each in candidates.weights:
         if not callable(each) and each not in WEIGHTINGS:

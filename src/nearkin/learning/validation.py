@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from nearkin.errors import InputError
 from nearkin.learning.cases import Design
-from nearkin.learning.choice import choose, marks, others_available, score_of
+from nearkin.learning.choice import marks, others_available, score_of
 from nearkin.learning.examples import Examples
 from nearkin.learning.settings import Candidates
+from nearkin.learning.teaching import settle
 from nearkin.progress import working
 
 _FOLDS = 10
@@ -36,7 +37,7 @@ def validate(examples: Examples, design: Design, candidates: Candidates) -> Vali
     with working("Scoring", min(len(folds), _ENOUGH_SCORED)) as advance:
         for fold in range(folds.max() + 1):
             held_out, stored = np.flatnonzero(folds == fold), examples.take(folds != fold)
-            cases, settings = choose(stored, design, candidates)
+            cases, settings = settle(stored, design, candidates)
             for places, answers in cases.predict(examples.asked.take(held_out), settings):
                 predicted[held_out[places]], scored[held_out[places]] = answers.outcomes, True
             trivial[held_out] = _trivial_answer(stored)

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from nearkin.errors import BadCell, InputError, choices, note, renumbered
 from nearkin.learning.cases import Cases, Design, Tally
-from nearkin.learning.choice import choose
 from nearkin.learning.examples import Asked, arrange
-from nearkin.learning.settings import Settings
+from nearkin.learning.intervals import Margins
+from nearkin.learning.settings import Lesson, Settings
+from nearkin.learning.teaching import settle
 from nearkin.model.recipe import Recipe
 from nearkin.model.stock import Stock
 from nearkin.tables.features import Encoder
@@ -55,11 +56,12 @@ class Core:
         )
         self.design = Design(self._encoder.parts, recipe.pca, recipe.votes, names)
         if settings is None:
-            self.cases, self.settings = choose(self.examples, self.design, recipe.candidates)
+            self.cases, self.settings = settle(self.examples, self.design, recipe.candidates)
         else:
-            self.cases = Cases(self.examples, self.design, settings.scale, settings.metric)
+            self.cases = Cases(self.examples, self.design, settings)
             self.settings = settings
         self._other_cases: tuple[Any, Cases] = self.settings.metric, self.cases
+        self._margins: dict[str | None, Margins] = {}
         self._last_condition: tuple[Any, ...] = (None,)
 
     def cases_under(self, metric: str | None) -> Cases:
@@ -68,7 +70,8 @@ class Core:
             return self.cases
         if (other := self._other_cases)[0] != metric:
             check_metric(metric)
-            other = metric, Cases(self.examples, self.design, self.settings.scale, metric)
+            plain = self.settings._replace(metric=metric, lesson=Lesson())
+            other = metric, Cases(self.examples, self.design, plain)
             self._other_cases = other
         return other[1]
 
@@ -85,6 +88,14 @@ class Core:
             last = self._last_condition = where, allowed, self.cases.tally(allowed)
         return last[1], last[2]
 
+    def margins(self, where: str | None) -> Margins:
+        """Give the errors that intervals rest on: under no condition, or under the last one."""
+        tally, known = self.meeting(where)[1], self._margins
+        if where not in known:
+            known = {None: known[None]} if None in known else {}
+            self._margins = known = known | {where: Margins.of(self.cases, self.settings, tally)}
+        return known[where]
+
     @functools.cached_property
     def example_of_row(self) -> NDArray[np.intp]:
         """Each stored row's place among the examples."""
@@ -92,19 +103,29 @@ class Core:
 
     def questions(self, rows: Any) -> Iterator[tuple[pl.DataFrame, Asked]]:
         """Read rows with the stored types, a batch at a time. There is one batch at least."""
-        start, likely = 0, self.recipe.spelling
+        start, fitted = 0, self.recipe.spelling
         if file := as_file(rows):
             batches: Any = batches_of(file, self.stock.frame.columns)
-        else:
+        else:  # Loose cells have no spelling of their own.
             whole = as_frame(rows, self.recipe.offered)
-            batches = (
-                (each, type(likely)(), False)
-                for each in list(whole.iter_slices(_BATCH_ROWS)) or [whole]
-            )
+            slices = list(whole.iter_slices(_BATCH_ROWS)) or [whole]
+            batches = ((each, fitted, False) for each in slices)
+        used = None  # A file may show its own spelling, but only at its start.
         for given, spelling, _ in batches:
             with renumbered(start.__add__):
-                frame, likely = conform(self._named(given, not start), self.types, spelling, likely)
+                frame, used = conform(
+                    self._named(given, not start), self.types, used or spelling, fitted
+                )
                 asked = self._encode(frame)
+            for option in "decimal", "dayfirst":
+                own, usual = getattr(used, option), getattr(fitted, option)
+                if (
+                    None not in (own, usual)
+                    and own != usual
+                    and getattr(spelling, option) is None
+                    and not (start or used.is_sheet)
+                ):
+                    note(f"The cells show {option}={own!r}, though the fitted file had {usual!r}.")
             yield frame, asked
             start += len(frame)
 

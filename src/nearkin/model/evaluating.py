@@ -4,7 +4,7 @@ import math
 
 from nearkin.learning.choice import others_available, try_out
 from nearkin.learning.report import CurvePoint, Report
-from nearkin.learning.settings import USUAL_KS, Candidates
+from nearkin.learning.settings import USUAL_KS
 from nearkin.learning.validation import validate
 from nearkin.model.core import Core
 from nearkin.tables.finders import scale_under
@@ -16,9 +16,7 @@ def report_on(core: Core) -> Report:
     validation = validate(examples, core.design, recipe.candidates)
     ks = recipe.candidates.k if len(recipe.candidates.k) > 1 else USUAL_KS
     ks = tuple(sorted({settings.k, *(k for k in ks if k <= others_available(examples))}))
-    trials = try_out(
-        core.cases, Candidates(ks, (settings.weights,), (settings.scale,), (settings.metric,))
-    )
+    trials = try_out(core.cases, recipe.candidates.only(settings)._replace(k=ks))
     return Report(
         target=str(recipe.target),
         task=recipe.task,

@@ -40,12 +40,12 @@ def _explained(core: Core, members: Members, around: Neighbourhood, most: int) -
     )
     rows = core.examples.rows[listed["example"].to_numpy()]
     targets = core.stock.frame.get_column(str(core.recipe.target))
-    names = [f"share_{part.column.name}" for part in cases.finder.space.parts]
+    names = [f"share_{name}" for name in shares]
     listed = listed.with_columns(
         core.stock.ids.gather(rows),
         *(
             pl.Series(name, share).fill_nan(None)
-            for name, share in zip(names, shares.T, strict=True)
+            for name, share in zip(names, shares.values(), strict=True)
         ),
         target=pl.Series(core.examples.outcomes[listed["example"].to_numpy()])
         if core.classes is None
@@ -53,7 +53,7 @@ def _explained(core: Core, members: Members, around: Neighbourhood, most: int) -
     )
     # Rows can be summed if they have one outcome, or if only their mean matters.
     alike = ["query"] if cases.is_averaged else ["query", "outcome"]
-    sums = pl.col("weight", "votes", "rows", "pull").sum(), pl.col("distance").first()
+    sums = pl.col("weight", "votes", "rows", "pull", "shift").sum(), pl.col("distance").first()
     summed = items.filter(~pl.col("is_listed")).group_by(alike, maintain_order=True).agg(*sums)
     outcomes = (
         (summed["pull"] / summed["weight"]).fill_nan(None)
@@ -63,14 +63,25 @@ def _explained(core: Core, members: Members, around: Neighbourhood, most: int) -
     if core.classes is not None:
         outcomes = core.classes.gather(outcomes)
     summed = summed.with_columns(target=outcomes.exp() if core.recipe.votes.is_log else outcomes)
+    summed = summed.with_columns(adjustment=(pl.col("shift") / pl.col("weight")).fill_nan(0))
     result = pl.concat([listed, summed], how="diagonal")
     counts = (
         []
         if core.classes is None
         else [pl.col("votes").sum().over("query", "outcome").alias("class_votes")]
     )
+    adjustments = ["adjustment"] * bool(cases.lesson.slopes)
     return result.select(
-        "query", "id", "distance", "weight", "target", "rows", "votes", *counts, *names
+        "query",
+        "id",
+        "distance",
+        "weight",
+        "target",
+        *adjustments,
+        "rows",
+        "votes",
+        *counts,
+        *names,
     )
 
 
@@ -104,4 +115,6 @@ def _items(core: Core, members: Members, around: Neighbourhood, most: int) -> pl
         "weight": per_mass * np.append(weights, rest_weights),
         "pull": per_mass * np.append(weights * own, rest_pulls),
     }
+    items["adjustment"] = (cases.adjusted(around, dealt, outcomes) - outcomes)[ballots] * 1.0
+    items["shift"] = items["adjustment"] * items["weight"]
     return pl.DataFrame(items).with_columns(pl.col("example", "id_rank").replace(-1, None))

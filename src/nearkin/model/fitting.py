@@ -90,15 +90,19 @@ def fit(
         costs: The cost of mistakes, as {(true_class, answer): cost}. The others cost 1.
         average: The neighbours' "mean" or "median".
         log_target: Average the target's logarithm, as suits prices.
-        learn: False promises the plain rule, with nothing learned but the settings above. No
-            more than that is learned yet, so both values give the same model.
+        learn: Whether to learn column weights and, for a mean, an adjustment of each neighbour's
+            target. Each is kept only where it beats the plain rule, which False promises.
     """
     kinds, column_weights = _as_dict(kinds, "kinds"), _as_dict(column_weights, "column_weights")
     if twins not in TWIN_RULES:
         raise InputError(f"Unknown twins rule {twins!r}. {choices(twins, TWIN_RULES)}")
     with working("Reading", None):
         wordy = [name for name, kind in kinds.items() if str(kind) in TOKEN_KINDS]
-        intake = take_in(table, [id, *wordy])
+        levels = [name for name, kind in kinds.items() if str(kind) == "category"]
+        names = (
+            [id] if id else [name for name in ("id", "Id", "ID") if name not in (target, *kinds)]
+        )
+        intake = take_in(table, [*names, *wordy], levels + [target] * (task == "classify"))
     if sample_weight is not None and not isinstance(sample_weight, str):
         intake, sample_weight = _with_weights(intake, sample_weight)
     rules = {"time": time, "same": same, "sample_weight": sample_weight}
@@ -106,6 +110,12 @@ def fit(
         intake, target=target, id=id, ignore=ignore, kinds=kinds, weights=column_weights, **rules
     )
     frame, rows, task = _rows_to_store(intake, roles, task)
+    if (
+        roles.id is roles.target is None
+        and is_pandas(table)
+        and not np.array_equal(table.index, rows)
+    ):
+        note("The ids are row numbers, not the index. To use it, call reset_index and set id.")
     ids = pl.Series(rows) if roles.id is None else frame.get_column(roles.id)
 
     with renumbered(rows.__getitem__):
@@ -131,6 +141,10 @@ def fit(
             "bandwidth": bandwidth,
         }
         candidates = as_candidates(k, weights, scale, metric, len(frame), bandwidth is not None)
+        is_even = all(column.weight == 1 for column in columns)
+        candidates = candidates._replace(
+            learns=bool(learn), open=candidates.open + ("columns",) * is_even
+        )
         if task == NO_TASK and len(candidates.scale) * len(candidates.metric) > 1:
             raise InputError("With no target, nothing can choose a scale or a metric. Give one.")
         recipe = Recipe(

@@ -7,7 +7,7 @@ import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.tables.frames import as_file, as_frame, declared_kinds
-from nearkin.tables.reading import Spelling, cells_of, infer_types
+from nearkin.tables.reading import Spelling, cells_of, infer_types, whole_numbers
 from nearkin.tables.records import Marks, is_record, marks_of
 from nearkin.tables.target import label_text
 
@@ -31,8 +31,11 @@ class Intake(NamedTuple):
         return {label_text(label): text for label, text in firsts.sort("label").iter_rows()}
 
 
-def take_in(table: Any, verbatim: Iterable[Any]) -> Intake:
-    """Read a table. The `verbatim` columns of a file stay text, unless they are plain integers."""
+def take_in(table: Any, verbatim: Iterable[Any], levels: Iterable[Any]) -> Intake:
+    """Read a table. The `verbatim` columns of a file stay text, unless they are plain integers.
+
+    So do those of the columns of `levels` where 1.1 and 1.10 would otherwise be one.
+    """
     if file := as_file(table):
         cells = cells_of(file)
         kept = [
@@ -40,13 +43,15 @@ def take_in(table: Any, verbatim: Iterable[Any]) -> Intake:
         ]
         with file.blamed():
             frame, spelling = infer_types(*cells, tuple(kept))
-        for name in kept:
-            if (
-                (whole := frame[name].cast(pl.Int64, strict=False))
-                .cast(pl.String)
-                .equals(frame[name])
-            ):
-                frame = frame.with_columns(whole)
+        frame = frame.with_columns(whole_numbers(frame[name]) for name in kept)
+        for name in (name for name in map(str, levels) if cells.is_text and name in frame.columns):
+            if frame.schema[name].is_float() and (frame[name] % 1 != 0).any():
+                written = cells.frame[name].set(frame[name].is_null(), None)
+                frame = (
+                    frame.with_columns(written)
+                    if written.n_unique() > frame[name].n_unique()
+                    else frame
+                )
         intake = Intake(as_frame(frame), {}, spelling, cells.frame if cells.is_text else None)
     else:
         table = list(table) if isinstance(table, Iterator) else table

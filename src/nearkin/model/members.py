@@ -13,15 +13,17 @@ class Members(NamedTuple):
 
     starts: NDArray[np.int64]  # [case + 1]
     examples: NDArray[np.intp]
+    ranks: NDArray[np.int64] | None = (
+        None  # [case]: its place in order of first id, if all are here
+    )
 
     @classmethod
     def of(cls, core: Core) -> "Members":
         """List them all."""
         cases, ranks = core.cases.case_of_row, core.stock.id_ranks[core.examples.rows]
-        return cls(
-            np.append(0, np.cumsum(np.bincount(cases))),
-            np.argsort(cases * len(ranks) + ranks, kind="stable"),
-        )
+        starts = np.append(0, np.cumsum(np.bincount(cases)))
+        examples = np.argsort(cases * len(ranks) + ranks, kind="stable")
+        return cls(starts, examples, np.argsort(np.argsort(ranks[examples[starts[:-1]]])))
 
     def among(self, allowed: NDArray[np.bool_] | None) -> "Members":
         """Keep the allowed examples."""

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from nearkin.errors import InputError
+from nearkin.learning.intervals import check_coverage
 from nearkin.learning.report import Report
 from nearkin.model import store
 from nearkin.model.core import Core
@@ -19,6 +20,7 @@ from nearkin.model.recommending import Recommender
 from nearkin.progress import working
 from nearkin.tables.finders import scale_under
 from nearkin.tables.frames import as_row, free_name, is_pandas, to_pandas
+from nearkin.tables.reading import whole_numbers
 from nearkin.tables.values import MICROSECONDS_A_DAY, without_nan
 from nearkin.voting import Weighting
 
@@ -64,6 +66,14 @@ class Model:
         return {name: each.kind for each in self._core.recipe.columns for name in each.sources}
 
     @property
+    def column_weights(self) -> dict[str, float]:
+        """What each column's term is multiplied by: as given, or as learned."""
+        weights: dict[str, float] = {}
+        for part in self._core.cases.finder.space.parts:
+            weights[part.column.name] = weights.get(part.column.name, 0) + part.column.weight
+        return weights
+
+    @property
     def k(self) -> int:
         """How many neighbours vote."""
         return self._core.settings.k
@@ -83,8 +93,8 @@ class Model:
         """The distance between scaled rows."""
         return self._core.settings.metric
 
-    def predict(self, rows: Any, where: str | None = None) -> Any:
-        """Give `prediction` for each row and, in classification, each class's share as `p_<class>`.
+    def predict(self, rows: Any, where: str | None = None, coverage: float | None = 0.9) -> Any:
+        """Give `prediction` for each row, then each class's share as `p_<class>`, or `low`, `high`.
 
         Columns are matched by name, and others are ignored. Where a row can lack an answer, as
         under `where`, `same` or `time`, its prediction is null and `reason` says why.
@@ -92,13 +102,18 @@ class Model:
         Args:
             rows: A table in any form that `fit` takes. The result is pandas for pandas.
             where: A SQL condition that the neighbours must meet.
+            coverage: The share of true values to hold from `low` to `high`. None omits them.
         """
-        result = pl.concat(answer for _, answer in self._answers(rows, where, None))
+        result = pl.concat(answer for _, answer in self._answers(rows, where, None, coverage))
         return to_pandas(result, rows.index) if is_pandas(rows) else result
 
-    def predict_one(self, record: Any, where: str | None = None) -> dict[str, Any]:
+    def predict_one(
+        self, record: Any, where: str | None = None, coverage: float | None = 0.9
+    ) -> dict[str, Any]:
         """Like `predict`, from one dict or object to a dict."""
-        return self.predict(as_row(record, self._core.recipe.offered), where).row(0, named=True)
+        return self.predict(as_row(record, self._core.recipe.offered), where, coverage).row(
+            0, named=True
+        )
 
     def explain(self, rows: Any, where: str | None = None, ties: int = _TIES) -> Any:
         """Give a row for each neighbour of each of these rows. The weights reproduce `predict`.
@@ -113,13 +128,14 @@ class Model:
         """
         if not isinstance(ties, int) or not 0 <= ties < 2**31:
             raise InputError(f"ties must be a whole number of at least 0, not {ties!r}.")
-        result = pl.concat(answer for _, answer in self._answers(rows, where, ties))
+        result = pl.concat(answer for _, answer in self._answers(rows, where, ties, None))
         return to_pandas(result) if is_pandas(rows) else result
 
     def stream(
         self,
         rows: Any,
         where: str | None = None,
+        coverage: float | None = 0.9,
         *,
         explain: bool = False,
         as_written: bool = False,
@@ -130,7 +146,7 @@ class Model:
         spelt as in the file that the model was fitted from.
         """
         recipe, start = self._core.recipe, 0
-        for frame, result in self._answers(rows, where, _TIES if explain else None):
+        for frame, result in self._answers(rows, where, _TIES if explain else None, coverage):
             if as_written and recipe.written and self._core.classes is not None:
                 name, texts = (
                     "target" if explain else "prediction",
@@ -142,7 +158,9 @@ class Model:
                     )
                 )
             if recipe.id in frame.columns:
-                ids = _like_ids(frame.get_column(recipe.id), self._core.stock.ids)
+                ids = frame.get_column(recipe.id)
+                if ids.dtype == pl.String and self._core.stock.ids.dtype.is_integer():
+                    ids = whole_numbers(ids)
                 ids = (
                     ids.gather(result["query"] - start).alias(f"query_{recipe.id}")
                     if explain
@@ -186,12 +204,13 @@ class Model:
     def info(self) -> dict[str, Any]:
         """Describe the model in plain values, ready for JSON."""
         recipe, frame = self._core.recipe, self._core.stock.frame
+        weights, lesson = self.column_weights, self._core.settings.lesson
         in_days = recipe.max_age and frame.schema[str(recipe.time)].is_temporal()
         columns = [
             {
                 "name": each.name,
                 "kind": each.kind,
-                "weight": each.weight,
+                "weight": weights.get(each.name, each.weight),
                 "missing": max(
                     without_nan(frame.get_column(name)).null_count() for name in each.sources
                 ),
@@ -221,7 +240,8 @@ class Model:
             and {name: dict(row) for name, row in recipe.votes.costs.items()},
             "average": recipe.votes.average if self.task == "regress" else None,
             "log_target": recipe.votes.is_log,
-            "bandwidth": recipe.votes.bandwidth,
+            "bandwidth": lesson.bandwidth or recipe.votes.bandwidth,
+            "learned": ["weights"] * bool(lesson.factors) + ["adjustment"] * bool(lesson.slopes),
             "columns": columns,
             "set_aside": dict(recipe.aside),
         }
@@ -247,28 +267,21 @@ class Model:
             )
 
     def _answers(
-        self, rows: Any, where: str | None, ties: int | None
+        self, rows: Any, where: str | None, ties: int | None, coverage: float | None
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Yield each batch of rows with its predictions or, given `ties`, its explanations."""
         self._need_target()
+        check_coverage(coverage)
         start = 0
         with working("Predicting", None) as advance:
             for frame, asked in self._core.questions(rows):
                 if ties is None:
-                    yield frame, predictions(self._core, frame, asked, where)
+                    yield frame, predictions(self._core, frame, asked, where, coverage)
                 else:
                     result = explanations(self._core, self._members, asked, where, ties)
                     yield frame, result.with_columns(pl.col("query") + start)
                 start += len(frame)
                 advance(len(frame))
-
-
-def _like_ids(given: pl.Series, stored: pl.Series) -> pl.Series:
-    """Read text as whole numbers if the stored ids are, and if that changes no cell."""
-    if given.dtype != pl.String or not stored.dtype.is_integer():
-        return given
-    numbers = given.cast(pl.Int64, strict=False)
-    return numbers if numbers.cast(pl.String).equals(given) else given
 
 
 def load(path: str | os.PathLike[str], *, weights: Weighting | None = None) -> Model:

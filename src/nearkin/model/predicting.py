@@ -7,23 +7,30 @@ from nearkin.learning.examples import Asked
 from nearkin.model.core import Core
 
 
-def predictions(core: Core, frame: pl.DataFrame, asked: Asked, where: str | None) -> pl.DataFrame:
+def predictions(
+    core: Core, frame: pl.DataFrame, asked: Asked, where: str | None, coverage: float | None
+) -> pl.DataFrame:
     """Give a row for each of the frame's."""
     (distinct, places), tally = asked.distinct(), core.meeting(where)[1]
     outcomes = np.zeros(distinct.size, core.examples.outcomes.dtype)
-    shares = np.empty((core.examples.classes, distinct.size))
+    names = [f"p_{name}" for name in core.design.class_names] or ["low", "high"] * bool(coverage)
+    figures = np.empty((len(names), distinct.size))
     has_voters, is_answered = np.zeros((2, distinct.size), np.bool_)
+    margins = core.margins(where) if coverage and core.classes is None else None
     for around in core.cases.around(distinct, core.settings.k, tally):
         answers = core.cases.decide(around, around.ballots(core.settings.k), core.settings)
         answered = around.queries[answers.answered]
-        outcomes[answered], shares[:, answered] = answers.outcomes, answers.shares.T
+        outcomes[answered] = answers.outcomes
+        if core.classes is not None:
+            figures[:, answered] = answers.shares.T
+        elif margins and coverage:
+            figures[:, answered] = margins.bounds(answers, coverage)
         has_voters[around.queries], is_answered[answered] = around.hits.counts > 0, True
     if distinct is not asked:
-        outcomes, shares = outcomes[places], shares[:, places]
+        outcomes, figures = outcomes[places], figures[:, places]
         has_voters, is_answered = has_voters[places], is_answered[places]
     prediction = pl.Series(outcomes) if core.classes is None else core.classes.gather(outcomes)
-    names = (f"p_{name}" for name in core.design.class_names)
-    result = pl.DataFrame({"prediction": prediction, **dict(zip(names, shares, strict=True))})
+    result = pl.DataFrame({"prediction": prediction, **dict(zip(names, figures, strict=True))})
     if where is None and not _may_abstain(core):
         return result
     reasons = pl.Series("reason", [None], pl.String).new_from_index(0, len(frame))

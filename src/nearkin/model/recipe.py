@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from nearkin.learning.settings import Candidates
+from nearkin.learning.settings import Candidates, Lesson, Settings
 from nearkin.learning.votes import Votes
 from nearkin.tables.features import Column
 from nearkin.tables.reading import Spelling
@@ -36,6 +36,7 @@ class Recipe(NamedTuple):
         named: Any = {
             name: getattr(self, name)._asdict() for name in ("votes", "candidates", "spelling")
         }
+        del named["candidates"]["lesson"]
         return {**self._asdict(), **named, "columns": [each._asdict() for each in self.columns]}
 
     @classmethod
@@ -48,6 +49,16 @@ class Recipe(NamedTuple):
             "spelling": _made(Spelling, plain["spelling"]),
         }
         return _made(cls, plain | nested)
+
+
+def plain_settings(settings: Settings) -> dict[str, Any]:
+    """Give dicts and lists."""
+    return settings._asdict() | {"lesson": settings.lesson._asdict()}
+
+
+def settings_from(plain: dict[str, Any]) -> Settings:
+    """Undo `plain_settings`."""
+    return _made(Settings, plain | {"lesson": _made(Lesson, plain.get("lesson", {}))})
 
 
 def _made(kind: Any, fields: dict[str, Any]) -> Any:

@@ -9,15 +9,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.errors import InputError
+from nearkin.learning.cases import Tally
 from nearkin.learning.examples import Asked
 from nearkin.model.core import Core
 from nearkin.model.members import Members, repeated, spread
+from nearkin.model.stock import ID_TYPES, NO_ROW
 from nearkin.progress import working
 from nearkin.search.checks import as_k
 from nearkin.tables.frames import as_row, free_name, is_pandas, names_in
 from nearkin.tables.reading import File
 
-_NO_ROW = -1
 _BATCH_HITS = 1 << 20
 
 
@@ -66,10 +67,13 @@ class Recommender:
             min(as_k(k, len(members.examples)), len(members.examples)),
             core.cases_under(metric),
         )
-        self._allowed, self._tally = core.meeting(where)
+        self._allowed, tally = core.meeting(where)
+        self._eligible = members.among(self._allowed), tally
         self._stored = core.stock.frame
         if columns is not None:
-            self._stored = self._stored[list(names_in(self._stored, columns, "columns"))]
+            self._stored = pl.DataFrame(
+                [self._stored[name] for name in names_in(self._stored, columns, "columns")]
+            )
 
     def answer(self, subject: Any) -> Any:
         """Give a Polars frame or, for a model of records, matches."""
@@ -109,8 +113,11 @@ class Recommender:
 
     def _for_table(self, table: Any) -> Any:
         parts, count = [], 0
-        for _, asked in self._core.questions(table):
-            found = self._nearest(asked, self._k)
+        for frame, asked in self._core.questions(table):
+            if (name := self._core.recipe.id) in frame.columns:
+                found = self._others(asked, self._stock.rows_of(frame.get_column(name)))
+            else:
+                found = self._nearest(asked, self._k)
             parts.append(found._replace(queries=found.queries + count))
             count += asked.size
         found = _joined(parts)
@@ -130,20 +137,19 @@ class Recommender:
             if self._allowed is None
             else self._allowed.copy()
         )
-        allowed[self._core.example_of_row[own[own != _NO_ROW]]] = False
-        self._allowed, self._tally = allowed, self._cases.tally(allowed)
-        parts = [
-            self._nearest(self._core.examples.asked.take(self._core.example_of_row[known]), self._k)
-        ]
+        allowed[self._core.example_of_row[own[own != NO_ROW]]] = False
+        among = self._members.among(allowed), self._cases.tally(allowed)
+        asked = self._core.examples.asked.take(self._core.example_of_row[known])
+        parts = [self._nearest(asked, self._k, among)]
         for place, (asked, _) in enumerate(new, len(known)):
-            found = self._nearest(asked, self._k)
+            found = self._nearest(asked, self._k, among)
             parts.append(found._replace(queries=found.queries + place))
         found = _joined(parts)
         found = found.take(np.lexsort((self._stock.id_ranks[found.rows], found.distances)))
         found = found.take(np.sort(np.unique(found.rows, return_index=True)[1])[: self._k])
         return self._shown(
             found,
-            liked=self._stock.ids.gather(pl.Series(own[found.queries]).replace(_NO_ROW, None)),
+            liked=self._stock.ids.gather(pl.Series(own[found.queries]).replace(NO_ROW, None)),
         )
 
     def _one(self, subject: Any) -> tuple[Asked, int]:
@@ -151,26 +157,22 @@ class Recommender:
         core, row = self._core, self._stock.find(subject)
         if row is not None:
             return core.examples.asked.take([core.example_of_row[row]]), row
-        if np.isscalar(subject):
+        if isinstance(subject, ID_TYPES):
             numbered = " With no id column, ids are row numbers from 0." * (core.recipe.id is None)
             raise InputError(f"There is no stored row with the id {subject!r}.{numbered}")
         ((_, asked),) = core.questions(as_row(subject, core.recipe.offered))
         if name := core.recipe.id:
             is_keyed = isinstance(subject, Mapping) or is_pandas(subject, "Series")
             row = self._stock.find(subject.get(name) if is_keyed else getattr(subject, name, None))
-        return asked, _NO_ROW if row is None else row
+        return asked, NO_ROW if row is None else row
 
     def _others(self, asked: Asked, own: NDArray[np.intp]) -> Found:
         found = self._nearest(asked, self._k + 1)
         return found.take(found.rows != own[found.queries]).first(self._k)
 
-    def _nearest(self, asked: Asked, k: int) -> Found:
-        (distinct, places), members, parts = (
-            asked.distinct(),
-            self._members.among(self._allowed),
-            [],
-        )
-        for around in self._cases.around(distinct, k, self._tally):
+    def _nearest(self, asked: Asked, k: int, among: tuple[Members, Tally] | None = None) -> Found:
+        (distinct, places), (members, tally), parts = asked.distinct(), among or self._eligible, []
+        for around in self._cases.around(distinct, k, tally, ranks=members.ranks):
             ballots = around.ballots(k)
             taken, examples = members.first(ballots.voters, k)
             rows = self._core.examples.rows[examples]

@@ -1,6 +1,8 @@
 """The stored rows as the user gave them, with their ids."""
 
+import datetime
 import functools
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.errors import InputError
+from nearkin.tables.frames import as_frame
 from nearkin.tables.values import without_nan
+
+NO_ROW = -1
+ID_TYPES = str, int, float, np.generic, uuid.UUID, datetime.date
 
 
 def as_ids(column: pl.Series) -> pl.Series:
@@ -18,11 +24,13 @@ def as_ids(column: pl.Series) -> pl.Series:
     if ids.has_nulls():
         row = int(ids.is_null().arg_max() or 0) + 1
         raise InputError(f"The id {ids.name!r} is missing in data row {row:,}.")
-    if ids.dtype == pl.Object:  # such as UUIDs
-        ids = pl.Series(ids.name, list(map(str, ids)))
     if ids.dtype.is_float() and ((ids % 1 == 0) & (ids.abs() <= 2**53)).all():
         ids = ids.cast(pl.Int64)
-    if ids.dtype.is_nested() or ids.dtype in (pl.Binary, pl.Duration) or ids.dtype.is_float():
+    if (
+        ids.dtype.is_nested()
+        or ids.dtype in (pl.Object, pl.Binary, pl.Duration)
+        or ids.dtype.is_float()
+    ):
         raise InputError(f"The id {ids.name!r} must hold whole numbers or text, not {ids.dtype}.")
     if ids.n_unique() < len(ids):
         raise InputError(
@@ -59,10 +67,19 @@ class Stock:
 
     def find(self, wanted: Any) -> int | None:
         """Give the row with this id, which may be written as text, or that is this very object."""
-        if not isinstance(wanted, str | int | float | np.number) or isinstance(wanted, bool):
+        if not isinstance(wanted, ID_TYPES):
             return self._by_identity.get(id(wanted))
+        row = int(self.rows_of(as_frame({"id": [wanted]}).to_series())[0])
+        return None if row == NO_ROW else row
+
+    def rows_of(self, ids: pl.Series) -> NDArray[np.intp]:
+        """Give the row with each id, or `NO_ROW`."""
         ordered, rows = self._by_id
-        text = str(int(wanted) if isinstance(wanted, float) and wanted.is_integer() else wanted)
-        value = pl.Series([text]).cast(ordered.dtype, strict=False)
-        place = min(ordered.search_sorted(value)[0], len(rows) - 1)
-        return int(rows[place]) if ordered[place] == value[0] else None
+        if ids.dtype.is_nested() or ids.dtype == pl.Object:
+            return np.full(len(ids), NO_ROW)
+        text = ids.cast(pl.String)
+        text = text.str.strip_suffix(".0") if ids.dtype.is_float() else text
+        wanted = text.cast(ordered.dtype, strict=False)
+        places = ordered.search_sorted(wanted).clip(upper_bound=len(rows) - 1)
+        is_known = (ordered.gather(places) == wanted).fill_null(False).to_numpy()
+        return np.where(is_known, rows[places.to_numpy()], NO_ROW)

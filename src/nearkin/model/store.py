@@ -14,7 +14,7 @@ import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.learning.settings import Settings
-from nearkin.model.recipe import Recipe
+from nearkin.model.recipe import Recipe, plain_settings, settings_from
 from nearkin.model.stock import Stock
 from nearkin.tables.writing import replacing
 from nearkin.voting import Weighting
@@ -56,7 +56,7 @@ def save(path: str | os.PathLike[str], stock: Stock, recipe: Recipe, settings: S
                 "names": stock.frame.columns,
                 "blocks": _sum(digests),
                 "recipe": recipe.to_plain(),
-                "settings": settings._asdict(),
+                "settings": plain_settings(settings),
             }
             text = json.dumps(manifest, default=lambda _: _FUNCTION).encode()
             file.execute(
@@ -86,7 +86,7 @@ def load(
         chosen["weights"] = function if chosen["weights"] == _FUNCTION else chosen["weights"]
         ids, *columns = pl.concat([pl.read_ipc(block) for block in blocks], rechunk=True)
         frame = pl.DataFrame(dict(zip(manifest["names"], columns, strict=True)))
-        return Stock(frame, ids), Recipe.from_plain(plain), Settings(**chosen)
+        return Stock(frame, ids), Recipe.from_plain(plain), settings_from(chosen)
     except (InputError, OSError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise InputError(f"Cannot load {path}. {cause.rstrip('.')}.") from error

@@ -34,7 +34,7 @@ _BINARY: dict[type, Callable[[Any, Any], Any]] = {
     exp.Sub: operator.sub,
     exp.Mul: operator.mul,
     exp.Div: operator.truediv,
-    exp.Mod: operator.mod,
+    exp.Mod: lambda left, right: abs(left) % abs(right) * left.sign(),
 }
 _UNARY: dict[type, Callable[[pl.Expr], pl.Expr]] = {
     exp.Paren: lambda value: value,
@@ -102,6 +102,17 @@ class _Translator:
 
     def expression(self, node: Any, beside: Any = None) -> pl.Expr:
         """A quoted value takes the type of a column that it is `beside`, such as a date."""
+        value = self._translate(node, beside)
+        # Polars would compare a date with the count of days that 2021-06-01 subtracts to.
+        is_dated = self._type_of(beside).is_temporal()
+        if (
+            is_dated
+            and pl.LazyFrame(self.used).select(value).collect_schema().dtypes()[0].is_numeric()
+        ):
+            raise InputError(f"{beside.name!r} holds dates, which go in quotes: '2024-12-31'.")
+        return value
+
+    def _translate(self, node: Any, beside: Any) -> pl.Expr:
         kind, own = type(node), self.expression
         if kind is exp.Column and not node.table:
             column = self._column(node)
@@ -117,6 +128,9 @@ class _Translator:
             return own(node.this).is_between(low, high)
         if kind is exp.In and node.expressions:
             options, value = self._values(node.expressions, node.this), own(node.this)
+            if options.has_nulls():
+                raise InputError("Nothing is IN a list by being NULL. Use IS NULL.")
+            own(node.expressions[0], node.this)  # to check its type
             if options.dtype.is_numeric() and self._type_of(node.this) != pl.String:
                 is_whole = options.dtype.is_integer() and self._type_of(node.this).is_integer()
                 common = pl.Int128 if is_whole else pl.Float64
@@ -159,7 +173,7 @@ class _Translator:
         if column.dtype.is_integer() and column.dtype != pl.UInt64:  # Narrow ones would overflow.
             return column.cast(pl.Int64)
         if column.dtype == pl.Datetime:
-            return column.dt.epoch("us").cast(pl.Datetime("us"))
+            return column.dt.cast_time_unit("us")
         return column.cast(pl.String) if column.dtype == pl.Enum else column
 
     def _type_of(self, node: Any) -> Any:
@@ -173,7 +187,7 @@ class _Translator:
                 and node.this.is_string
                 and node.to.is_type("date", "timestamp")
             ):
-                node, wanted = node.this, pl.Datetime("us")
+                node, wanted = node.this, wanted if wanted.is_temporal() else pl.Datetime("us")
             if not (node.is_string or node.is_number or type(node) in (exp.Boolean, exp.Null)):
                 raise InputError(f"{node.sql()[:80]!r} is not allowed here: it must be a value.")
             value = node.to_py()

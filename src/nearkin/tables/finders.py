@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin.errors import InputError, choices
 from nearkin.kernels.moments import moments_of
+from nearkin.kernels.vectors import Vector
 from nearkin.metrics import METRICS
 from nearkin.metrics.euclidean import Euclidean
 from nearkin.metrics.minkowski import Manhattan
@@ -17,11 +18,12 @@ from nearkin.search.mixed.refining import terms_between
 from nearkin.search.protocol import Eligibility, Hits
 from nearkin.search.ties import nearest_with_ties
 from nearkin.tables.features import TOKEN_KINDS, Encoded, Part
-from nearkin.tables.scaling import centres_and_spreads
+from nearkin.tables.scaling import Matrix, centres_and_spreads
 from nearkin.tables.space import Shape, Space
 
 GOWER = "gower"
 _POWERS: dict[Any, int] = {Euclidean: 2, Manhattan: 1}
+_MANY_LEVELS = 500
 _CURE = "Use the metric 'euclidean', 'manhattan' or 'gower'."
 
 
@@ -32,6 +34,11 @@ def check_metric(name: Any) -> None:
         is_known = callable(name) or (isinstance(name, str) and name in METRICS)
         fault = "A table model cannot use the" if is_known else "Unknown"
         raise InputError(f"{fault} metric {name!r}. {choices(name, able)}")
+
+
+def is_summed(metric: str) -> bool:
+    """Tell whether a metric has a term for each column."""
+    return metric == GOWER or METRICS[metric] in _POWERS
 
 
 def scale_under(metric: str, scale: str) -> str:
@@ -45,18 +52,28 @@ class Finder:
     def __init__(self, shape: Shape, stored: Encoded, kept: Any) -> None:
         self.space = Space(shape, stored)
         self.points = self.space.points(stored.take(kept), are_queries=False)
-        self._search = MixedSearch(self.space.terms, self.points, self.space.tokens)
+        self._searches: dict[bool, MixedSearch] = {}
 
     def nearest(
-        self, asked: Points, k: int, rules: Eligibility
+        self, asked: Points, k: int, rules: Eligibility, ranks: NDArray[np.int64] | None
     ) -> Iterator[tuple[NDArray[np.intp], Hits]]:
-        """Yield some queries with their hits, which reach the end of the k-th's tie."""
-        return self._search.nearest_with_ties(asked, k, rules)
+        """Yield some queries with their hits, which reach the end of the k-th's tie.
 
-    def shares(
-        self, asked: Points, queries: NDArray[np.int64], rows: NDArray[np.int64]
-    ) -> NDArray[np.float64]:
-        """Give each column's share of each pair's sum of terms: all 0 where the sum is."""
+        Given `ranks`, which must be the same each time, they may hold just a tie's lowest.
+        """
+        space = self.space
+        # Only rows that share no token or rare level tie in numbers that repay a second search.
+        is_ranked = ranks is not None and (
+            space.tokens > 0 or any(part.levels > _MANY_LEVELS for part in space.parts)
+        )
+        if is_ranked not in self._searches:
+            self._searches[is_ranked] = MixedSearch(
+                space.terms, self.points, space.tokens, ranks if is_ranked else None
+            )
+        return self._searches[is_ranked].nearest_with_ties(asked, k, rules)
+
+    def terms(self, asked: Points, queries: NDArray[np.int64], rows: NDArray[np.int64]) -> Matrix:
+        """Give each pair's term for each part of the space."""
         space, terms = self.space, np.zeros((len(rows), len(self.space.parts)))
         terms_between(
             space.terms,
@@ -68,8 +85,19 @@ class Finder:
             space.owners(),
             terms,
         )
-        totals = terms.sum(axis=1, keepdims=True)
-        return terms / np.where(totals > 0, totals, 1)
+        return terms
+
+    def shares(
+        self, asked: Points, queries: NDArray[np.int64], rows: NDArray[np.int64]
+    ) -> dict[str, Vector]:
+        """Give each column's share of each pair's sum of terms: all 0 where the sum is."""
+        terms, shares = self.terms(asked, queries, rows), dict[str, Vector]()
+        totals = terms.sum(axis=1)
+        for part, own in zip(
+            self.space.parts, terms.T / np.where(totals > 0, totals, 1), strict=True
+        ):
+            shares[part.column.name] = shares.get(part.column.name, 0) + own
+        return shares
 
 
 class _WholeRowFinder(Finder):
@@ -86,13 +114,11 @@ class _WholeRowFinder(Finder):
         self._index = Index(self._vectors(self.points), metric=metric, copy=False)
 
     def nearest(
-        self, asked: Points, k: int, rules: Eligibility
+        self, asked: Points, k: int, rules: Eligibility, ranks: NDArray[np.int64] | None
     ) -> Iterator[tuple[NDArray[np.intp], Hits]]:
         return nearest_with_ties(self._index, self._vectors(asked), k, rules)
 
-    def shares(
-        self, asked: Points, queries: NDArray[np.int64], rows: NDArray[np.int64]
-    ) -> NDArray[np.float64]:
+    def terms(self, asked: Points, queries: NDArray[np.int64], rows: NDArray[np.int64]) -> Matrix:
         return np.full((len(rows), len(self.space.parts)), np.nan)
 
     def _vectors(self, points: Points) -> NDArray[np.float64]:
@@ -107,7 +133,13 @@ class _WholeRowFinder(Finder):
 
 
 def finder_for(
-    parts: Sequence[Part], pca: float | None, scale: str, metric: str, stored: Encoded, kept: Any
+    parts: Sequence[Part],
+    pca: float | None,
+    scale: str,
+    metric: str,
+    emphasis: Sequence[float],
+    stored: Encoded,
+    kept: Any,
 ) -> Finder:
     """Fit a space to the stored rows, and make the kept ones ready to search."""
     kinds, kind = {part.column.kind for part in parts}, METRICS.get(metric)
@@ -121,6 +153,7 @@ def finder_for(
         1 if is_mean else _POWERS.get(kind, 2),
         is_mean,
         pca,
+        emphasis,
     )
     if is_mean or kind in _POWERS:
         return Finder(shape, stored, kept)

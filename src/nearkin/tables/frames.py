@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import os
 import sys
+import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
@@ -12,7 +13,9 @@ import polars as pl
 
 from nearkin.errors import InputError, choices
 from nearkin.tables.reading import File
+from nearkin.tables.reading.delimited import check_names
 from nearkin.tables.records import is_record
+from nearkin.tables.target import label_text
 
 _PLAIN = {int, float, str, bool, type(None)}
 
@@ -44,6 +47,9 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
         pl.exceptions.PolarsError,
     ) as error:
         raise InputError(f"Cannot make a table of this {type(table).__name__}: {error}") from error
+    check_names(frame.columns)
+    if "" in frame.columns:  # Polars loses such a name.
+        frame = frame.rename({"": free_name("column_1", frame.columns)})
     # A Categorical shares its levels with every other in the process.
     shared = [each.cast(pl.String) for each in frame if each.dtype == pl.Categorical]
     return frame.with_columns(shared) if shared else frame
@@ -83,7 +89,9 @@ def to_pandas(result: pl.DataFrame, index: Any = None) -> Any:
     def convert(column: pl.Series) -> Any:
         if column.dtype == pl.String and "pyarrow" in sys.modules:  # It makes no Python strings.
             return column.to_pandas().array
-        if column.dtype.is_nested():
+        if zone := getattr(column.dtype, "time_zone", None):
+            return pandas.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(zone).array
+        if column.dtype.is_nested() or column.dtype in (pl.Int128, pl.UInt128):
             return pandas.Series(column.to_list(), dtype=object).array
         if column.has_nulls() and (column.dtype.is_integer() or column.dtype == pl.Boolean):
             return pandas.array(
@@ -142,7 +150,7 @@ def _convert(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
 def _from_pandas(name: str, column: Any) -> pl.Series:
     """Polars' own conversion needs PyArrow for text and nullable columns."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return pl.Series(name, column.to_numpy())
+        return _column(name, column.to_numpy())
     if column.dtype.name == "category":
         codes = pl.Series(column.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
         return _levels(column.dtype).gather(codes).alias(name)
@@ -162,12 +170,21 @@ def _column(name: str, values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values.alias(name)
     if isinstance(values, np.ndarray) and values.dtype.kind != "O":
-        return pl.Series(name, values)
+        kind = values.dtype.kind
+        is_coarse = kind in "mM" and np.datetime_data(values.dtype)[0] not in (
+            "D",
+            "ms",
+            "us",
+            "ns",
+        )
+        return pl.Series(name, values.astype(f"{kind}8[ms]") if is_coarse else values)
     if isinstance(values, str) or np.isscalar(values) or values is None:
         raise InputError(f"Column {name!r} is one value, not a list. For one row, give [row].")
     values = values.tolist() if isinstance(values, np.ndarray) else list(values)
     if (types := set(map(type, values))) - _PLAIN or {float, str} <= types:
         values = [_plain(value) for value in values]
+    if str in types and len(types - {type(None)}) > 1:  # Polars would write 2.0 and true.
+        values = [label_text(each) if isinstance(each, float | bool) else each for each in values]
     try:
         column = pl.Series(name, values, strict=False)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
@@ -180,7 +197,11 @@ def _column(name: str, values: Any) -> pl.Series:
 def _plain(value: Any) -> Any:
     """Unwrap what Polars would not take, or would force a whole column into the type of."""
     if isinstance(value, enum.Enum):
-        return _plain(value.value)
+        return value.value if isinstance(value.value, str) else value.name
+    if isinstance(value, uuid.UUID) or is_pandas(value, "Interval"):
+        return str(value)
+    if is_pandas(value, "Period"):
+        return value.start_time
     if isinstance(value, np.datetime64):
         return value.astype("M8[us]").item()
     if isinstance(value, np.generic | np.ndarray):

@@ -10,6 +10,7 @@ from nearkin.tables.reading.dates import is_date
 from nearkin.tables.reading.gaps import is_missing
 from nearkin.tables.reading.numbers import PADDED, is_number
 from nearkin.tables.tokens import TAG_SEPARATORS
+from nearkin.tables.values import without_nan
 
 # Not kinds, but reasons to set a column aside.
 IDENTIFIER, CONSTANT, UNUSABLE = "an identifier", "the same in every row", "of no usable type"
@@ -34,7 +35,7 @@ def is_constant(column: pl.Series) -> bool:
     """Tell whether a column cannot tell rows apart. Text that is either there or blank can."""
     present = column.drop_nulls()
     if column.dtype.is_numeric():
-        return bool(column.min() == column.max()) or present.is_nan().all()
+        return bool(without_nan(column).min() == without_nan(column).max())
     is_flag = column.dtype in (pl.String, pl.Boolean) and 0 < len(present) < len(column)
     return not is_flag and present.head(100).n_unique() < 2 and present.n_unique() < 2
 
@@ -120,7 +121,9 @@ def _guess_for_text(column: pl.Series, name: str) -> str:
     words = sum(len(re.findall(r"[^\s\u3040-\u9fff]+|\S", cell)) for cell in sample) / len(sample)
     if words >= 2.5 and (2 * len(levels) > column.count() or len(levels) > 100):
         return "text"
-    return IDENTIFIER if _identifies(name, len(levels), column.count()) else "category"
+    if not _identifies(name, len(levels), column.count()):
+        return "category"
+    return "text" if words >= 1.5 and not is_named else IDENTIFIER
 
 
 def _guess_figures(column: pl.Series, levels: pl.Series, sample: list[str]) -> str | None:
@@ -147,6 +150,14 @@ def _holds_tags(levels: pl.Series, sample: list[str]) -> bool:
     if 10 * len(lists) < len(sample) or sum(len(each.split()) for each in pieces) > 2.6 * len(
         pieces
     ):
+        return False
+    # "Salem, OR" always has two parts, and no part is ever in both places.
+    is_fixed = len(lists) == len(sample) and len({len(parts) for parts in lists}) == 1
+    firsts, others = (
+        {each.strip() for parts in lists for each in parts[cut]}
+        for cut in (slice(1), slice(1, None))
+    )
+    if is_fixed and not firsts & others and all("," in cell for cell in sample):
         return False
     every = levels.str.replace_all(TAG_SEPARATORS, ",").str.split(",").explode()
     uses = Counter(dict(every.str.strip_chars(" []{}'\"").value_counts().iter_rows()))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from nearkin.errors import InputError, choices, listed, note
@@ -20,6 +21,8 @@ def declared_columns(frame: pl.DataFrame, kinds: Mapping[Any, Any]) -> list[Colu
     for key, kind in kinds.items():
         names = key if isinstance(key, tuple) else (key,)
         cells = [column_named(frame, name, "kinds") for name in names]
+        if not cells:
+            raise InputError("A key of kinds names no column.")
         sources, first = tuple(each.name for each in cells), cells[0]
         if not isinstance(kind, str):
             columns += [_ordinal(each, kind) for each in cells]
@@ -154,7 +157,8 @@ def _ordinal(column: pl.Series, levels: Any) -> Column:
         )
     if levels is None:
         return Column(column.name, "ordinal", (column.name,))
-    if not isinstance(levels, Sequence | pl.Series) or not 0 < len(set(levels)) == len(levels):
+    is_list = isinstance(levels, Sequence | pl.Series) and all(map(np.isscalar, levels))
+    if not is_list or not 0 < len(set(levels)) == len(levels):
         raise InputError(
             f"The kind of {column.name!r} must be a name, or a list of different levels."
         )
@@ -178,10 +182,13 @@ def _tell(frame: pl.DataFrame, guessed: dict[str, str]) -> None:
     by_kind = defaultdict(list)
     for name, kind in guessed.items():
         is_text = frame.schema[name] == pl.String
-        is_plain = frame.schema[name].is_nested() or (
-            kind == "category" and not frame.schema[name].is_numeric()
+        dtype = frame.schema[name]
+        # Whole numbers may be codes, alone or in lists.
+        is_whole = getattr(dtype, "inner", dtype).is_integer()
+        is_doubtful = (
+            dtype.is_numeric() if kind == "category" else is_text or (is_whole and kind != "number")
         )
-        if kind not in KINDS or not (is_plain or (kind != "category" and not is_text)):
+        if kind not in KINDS or is_doubtful:
             by_kind[kind].append(name)
     for kind, names in by_kind.items():
         if kind in KINDS:

@@ -1,11 +1,13 @@
 """Typed records: dataclasses whose features are marked with `Annotated`."""
 
 import dataclasses
+import difflib
 import typing
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nearkin.errors import InputError
+from nearkin.tables.features import KINDS
 
 ROLES = ("id", "target")
 
@@ -45,8 +47,10 @@ def marks_of(kind: type) -> Marks:
                 marks.features[field.name] = Feature()
             elif isinstance(mark, str) and mark in ROLES:
                 marks.roles[mark] = field.name
-            elif isinstance(mark, str | Feature):
-                marks.features[field.name] = Feature(mark) if isinstance(mark, str) else mark
+            elif isinstance(mark, Feature):
+                marks.features[field.name] = mark
+            elif isinstance(mark, str) and difflib.get_close_matches(mark, KINDS, cutoff=0.8):
+                marks.features[field.name] = Feature(mark)  # A misspelt kind is refused later.
     return marks
 
 

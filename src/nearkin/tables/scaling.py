@@ -6,21 +6,30 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.moments import Moments
+from nearkin.kernels.lanes import padded
+from nearkin.kernels.moments import Moments, moments_of
 from nearkin.kernels.vectors import Vector
 
 Matrix = NDArray[np.float64]
+_CLIP = 4  # standard deviations
 
 # For each scale, the difference between two levels of a category. Two rows of a standardised
 # column differ by the root of 2 on average, and two of the others by at most 1.
-SCALES = {"standard": math.sqrt(2), "minmax": 1.0, "robust": math.sqrt(2), "rank": 1.0, "none": 1.0}
+SCALES = {
+    "standard": math.sqrt(2),
+    "minmax": 1.0,
+    "robust": math.sqrt(2),
+    "rank": 1.0,
+    "blend": math.sqrt(2),
+    "none": 1.0,
+}
 
 
 def centres_and_spreads(values: Matrix, moments: Moments, scale: str) -> tuple[Vector, Vector]:
     """Give what to subtract from each slot, and what to divide it by: 0 if it is constant."""
     if scale == "none":
         return np.zeros(values.shape[1]), np.ones(values.shape[1])
-    if scale == "standard":
+    if scale in ("standard", "blend"):
         return moments.means, moments.deviations
     if scale != "robust":
         return np.nan_to_num(np.fmin.reduce(values, axis=0)), moments.spans
@@ -49,5 +58,28 @@ class Ranks:
         """Give a ranked copy."""
         ranked = values.copy() if self._steps else values
         for slot, steps in self._steps.items():
-            ranked[:, slot] = np.interp(values[:, slot], *steps) + 0 * values[:, slot]  # keeps NaN
+            ranked[:, slot] = _ranked(values[:, slot], *steps)
         return ranked
+
+
+class Blend(Ranks):
+    """Clips numbers, and adds slots for their ranks: either size or order may be what counts."""
+
+    def __init__(self, values: Matrix, slots: Sequence[int]) -> None:
+        super().__init__(values, slots)
+        self._steps = {slot: steps for slot, steps in self._steps.items() if len(steps[0]) > 2}
+        self.slots, moments = list(self._steps), moments_of(values)
+        reach = _CLIP * moments.deviations[self.slots]
+        self._range = moments.means[self.slots] - reach, moments.means[self.slots] + reach
+
+    def apply(self, values: Matrix) -> Matrix:
+        start, own = values.shape[1], values[:, self.slots]
+        blended = np.zeros((len(values), padded(start + len(self.slots))))
+        blended[:, :start], blended[:, self.slots] = values, np.clip(own, *self._range)
+        for place, steps in enumerate(self._steps.values()):
+            blended[:, start + place] = _ranked(own[:, place], *steps)
+        return blended
+
+
+def _ranked(values: Vector, levels: Vector, shares: Vector) -> Vector:
+    return np.interp(values, levels, shares) + 0 * values  # With one level, NaN would be lost.

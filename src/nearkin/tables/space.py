@@ -14,7 +14,7 @@ from nearkin.search.mixed import Lines, Points
 from nearkin.search.mixed.points import NO_LINES
 from nearkin.tables.features import TOKEN_KINDS, Encoded, Part
 from nearkin.tables.projection import COMPONENTS, Projection
-from nearkin.tables.scaling import SCALES, Matrix, Ranks, centres_and_spreads, present
+from nearkin.tables.scaling import SCALES, Blend, Matrix, Ranks, centres_and_spreads, present
 from nearkin.tables.tokens import Weighing
 from nearkin.tables.values import LARGEST_VALUE
 
@@ -30,6 +30,7 @@ class Shape(NamedTuple):
     power: int
     is_mean: bool  # whether the terms are divided by the sum of the weights, as in Gower's
     pca: float | None
+    emphasis: Sequence[float]  # for each part, if any: what multiplies its weight
 
 
 class Space:
@@ -40,6 +41,11 @@ class Space:
         self._unit = sum(part.column.weight for part in self.parts) if shape.is_mean else 1.0
         ranked = (part.slots.start for part in self.parts if part.column.kind in _RANKED_KINDS)
         self._ranks = Ranks(stored.values, list(ranked) if shape.scale == "rank" else [])
+        if shape.scale == "blend":
+            self._ranks = Blend(stored.values, list(ranked))
+            self.parts = _doubled(self.parts, self._ranks.slots, stored.values.shape[1])
+        if shape.emphasis:
+            self.parts = [_scaled(*each) for each in zip(self.parts, shape.emphasis, strict=True)]
         values = self._ranks.apply(stored.values)
         moments = moments_of(values)
         if shape.pca is not None:
@@ -68,7 +74,7 @@ class Space:
             self._check(values - self.terms.means, self.terms.factors)
         texts, tokens, keys = np.empty((len(values), len(self._texts)), np.int64), NO_LINES, 0
         for place, (part, weighing) in enumerate(self._texts):
-            lines = weighing.lines(rows.counts[place], are_queries)
+            lines = weighing.lines(rows.counts[place])
             own = np.nan_to_num(values[:, part.slots.start], nan=len(lines.starts) - 2)
             texts[:, place] = own + len(tokens.starts) - 1
             tokens = Lines(
@@ -158,6 +164,20 @@ class Space:
                     f"A value in {part.column.name!r} is over {LARGEST_VALUE:g} times the spread "
                     "of the stored ones, so its distances overflow. Mend it."
                 )
+
+
+def _scaled(part: Part, factor: float) -> Part:
+    return part._replace(column=part.column._replace(weight=part.column.weight * factor))
+
+
+def _doubled(parts: list[Part], slots: list[int], start: int) -> list[Part]:
+    """Share these slots' weights with new slots from `start` on."""
+    halved = {part.slots.start: _scaled(part, 0.5) for part in parts if part.slots.start in slots}
+    new = (
+        halved[slot]._replace(slots=slice(place, place + 1))
+        for place, slot in enumerate(slots, start)
+    )
+    return [*(halved.get(part.slots.start, part) for part in parts), *new]
 
 
 def _mean_differences(values: Vector, mean: float, factor: float) -> tuple[Vector, Vector]:

@@ -38,7 +38,7 @@ def label_text(label: object) -> str:
 
 def rows_with_target(column: pl.Series) -> NDArray[np.intp]:
     """Give the places of the rows that have a target, and say how many have none."""
-    known = without_nan(column).is_not_null().to_numpy()
+    known = _present(column).to_numpy()
     if not known.any():
         raise InputError(f"The target {column.name!r} holds no value.")
     if not known.all():
@@ -55,7 +55,7 @@ def settle_task(column: pl.Series, task: str) -> str:
         raise InputError(f"Unknown task {task!r}. {choices(task, TASKS)}")
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         raise InputError(f"The target {column.name!r} must hold single values, not {column.dtype}.")
-    column = without_nan(column).drop_nulls()
+    column = column.filter(_present(column))
     if column.is_empty():
         raise InputError(f"The target {column.name!r} is missing in every row.")
     if task == "regress" or (task == "auto" and not _holds_classes(column)):
@@ -74,6 +74,11 @@ def settle_task(column: pl.Series, task: str) -> str:
     if len(classes) == 1:
         note(f"The target {column.name!r} is {classes[0]!r} in every row.")
     return "classify"
+
+
+def _present(column: pl.Series) -> pl.Series:
+    is_text = column.dtype == pl.String
+    return (column != "").fill_null(False) if is_text else without_nan(column).is_not_null()
 
 
 def _holds_classes(column: pl.Series) -> bool:

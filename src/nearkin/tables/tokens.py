@@ -78,42 +78,22 @@ class Vocabulary:
 
 
 class Weighing:
-    """TF-IDF, or equal weights for tags, fitted to the stored cells.
-
-    A missing cell is as like any other as the mean stored one is. Two more keys carry that: a
-    query's and a row's values under them multiply to it.
-    """
+    """TF-IDF, or equal weights for tags, fitted to the stored cells."""
 
     def __init__(self, counts: Counts, codes: Vector, is_text: bool) -> None:
-        lines, self.keys = counts.lines, counts.known + 2
+        lines, self.keys = counts.lines, counts.known
         present = codes[~np.isnan(codes)].astype(np.int64)
         rows = np.bincount(present, minlength=len(lines.starts) - 1)[lines.owners]
         holders = np.bincount(lines.keys, rows, counts.known + 1)  # The last is for unseen tokens.
         self._rarities = 1 + is_text * np.log((1 + len(present)) / (1 + holders))
-        sums = np.bincount(lines.keys, rows * self._unit(lines), counts.known + 1)
-        self._mean = sums / max(len(present), 1)
 
-    def lines(self, counts: Counts, are_queries: bool) -> Lines:
-        """Give a line for each different cell, and then one for a missing cell."""
-        lines, owners, (any_row, gap) = counts.lines, counts.lines.owners, range(self.keys)[-2:]
-        values, cells = self._unit(lines), len(lines.starts) - 1
-        usual = np.bincount(owners, values * self._mean.take(lines.keys, mode="clip"), cells)
-        is_known = lines.keys < counts.known
-        last = [1.0, 0.0] if are_queries else [np.sum(self._mean**2), 1.0]
-        return Lines.of(
-            np.concatenate([owners[is_known], np.arange(cells), [cells, cells]]),
-            np.concatenate(
-                [
-                    lines.keys[is_known],
-                    np.full(cells, gap if are_queries else any_row),
-                    [any_row, gap],
-                ]
-            ),
-            np.concatenate([values[is_known], usual, last]),
-            cells + 1,
-        )
+    def lines(self, counts: Counts) -> Lines:
+        """Give a line for each different cell, and then an empty one for a missing cell.
 
-    def _unit(self, lines: Lines) -> NDArray[np.float64]:
-        """Unseen tokens add to the length, so that one old word among new ones counts little."""
-        values, owners = lines.values * self._rarities.take(lines.keys, mode="clip"), lines.owners
-        return values / np.sqrt(np.bincount(owners, values**2))[owners]
+        Unseen tokens add to the length, so that one old word among new ones counts little.
+        """
+        lines, owners = counts.lines, counts.lines.owners
+        values = lines.values * self._rarities.take(lines.keys, mode="clip")
+        values /= np.sqrt(np.bincount(owners, values**2))[owners]
+        kept = lines.keys < counts.known
+        return Lines.of(owners[kept], lines.keys[kept], values[kept], len(lines.starts))

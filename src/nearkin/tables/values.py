@@ -37,7 +37,7 @@ def vectors_of(column: pl.Series, width: int | None) -> NDArray[np.float64]:
     """Give lists of numbers, perhaps written as text, as the rows of a matrix."""
     if column.dtype == pl.String:
         column = column.str.extract_all(r"[^\s,;\[\](){}]+")
-    if not column.count():
+    if not without_nan(column).count():
         return np.full((len(column), width or 1), np.nan)
     if column.dtype not in (pl.List, pl.Array):
         raise BadCell(column.name, int(column.is_not_null().arg_max() or 0), "no list of numbers")
@@ -89,6 +89,9 @@ class Levels:
 
     def codes(self, column: pl.Series) -> Vector:
         """Give each value's code, or `UNSEEN`."""
+        if column.dtype == pl.Boolean and self.values.dtype == pl.String:
+            spelt = {level.lower(): level for level in self.values}
+            column = column.cast(pl.String).replace(spelt)
         column, levels = _comparable(column), self.values
         if not column.count() or not len(levels):
             return np.where(column.is_null().to_numpy(), np.nan, UNSEEN)

@@ -21,6 +21,7 @@ from nearkin.search.widening import widening
 
 _FEW_ROWS, _FEW_PAIRS = 400, 20_000  # Measuring these costs less than screening them.
 _WORTH_AN_INDEX = 60  # passes over the rows, which cost as much as building it
+_LEAST_BATCH = 2048
 _SINGLE_RANGE = 1e-15, 1e15  # of the spreads at which an embedding can be held as float32
 _NOT_SCREENED = blank_hits(0, 0), np.empty(0)
 
@@ -35,12 +36,18 @@ class _Screen(NamedTuple):
 
 
 class MixedSearch:
-    """Exact search among stored points. Any `keys` in the rules must be in order."""
+    """Exact search among stored points. Any `keys` in the rules must be in order.
 
-    def __init__(self, terms: Terms, points: Points, tokens: int) -> None:
+    Given `ranks`, a permutation, ties go to the lower rank, and the hits need not reach their end.
+    """
+
+    def __init__(
+        self, terms: Terms, points: Points, tokens: int, ranks: NDArray[np.int64] | None = None
+    ) -> None:
         postings = postings_of(points, tokens) if tokens else NO_LINES
         self._stored, self._count = Stored(terms, points, postings, NO_LINES), len(points.values)
-        self._names = names_of(np.arange(self._count))
+        self._ranks, self._by_rank = ranks, None if ranks is None else np.argsort(ranks)
+        self._names = names_of(np.arange(self._count) if ranks is None else ranks)
         self._pairs = 0  # that have been asked about, so that a few queries build nothing
 
     def nearest_with_ties(
@@ -70,15 +77,28 @@ class MixedSearch:
                 leads = Leads(queries, answers, spans[:0], screened, floors[queries])
                 stored = self._stored._replace(rare=self._screen.rare)
                 self._refine(stored, asked, leads, 4 * width, k, its_rules, hits)
-            return hits
+            return self._as_rows(hits)
 
         def is_enough(chosen: NDArray[np.intp], hits: Hits) -> NDArray[np.bool_]:
             with np.errstate(all="ignore"):  # Places that are not filled hold anything.
                 tie_ends = (hits.distances[:, k - 1] * TIED) ** self._stored.terms.power
-            return (floors[chosen] > tie_ends) & passes_tie(hits, k)
+            if self._ranks is None:
+                return (floors[chosen] > tie_ends) & passes_tie(hits, k)
+            # Rows at the floor tie in the screen too, which took the lowest ranks of them.
+            is_sharp = is_wide.any() and self._screen.blur <= TIED
+            return floors[chosen] * TIED ** (4 * is_sharp) > tie_ends
 
         width = round(first_width(k) * (min(self._screen.blur, 3) if is_wide.any() else 1))
-        return widening(search, np.arange(count), width, self._count, is_enough)
+        # A batch's embedding is wider than its rows, so it is kept to a share of the stored one.
+        step = max(self._count // 4, _LEAST_BATCH)
+        for start in range(0, count, step):
+            waiting = np.arange(start, min(start + step, count))
+            yield from widening(search, waiting, width, self._count, is_enough)
+
+    def _as_rows(self, hits: Hits) -> Hits:
+        if self._by_rank is None:
+            return hits
+        return hits._replace(ids=self._by_rank.take(hits.ids, mode="clip"))
 
     @functools.cached_property
     def _screen(self) -> _Screen:
@@ -87,7 +107,7 @@ class MixedSearch:
         spread = terms.both_missing.sum() ** (1 / terms.power)
         dtype = np.float32 if _SINGLE_RANGE[0] < spread < _SINGLE_RANGE[1] else np.float64
         vectors, least = embed(terms, embedding, points, False, dtype)
-        index = Index(vectors, metric="minkowski", p=terms.power, copy=False)
+        index = Index(vectors, self._ranks, metric="minkowski", p=terms.power, copy=False)
         return _Screen(embedding, rare, blur, index, least, 2 * float(np.finfo(dtype).eps) + 1e-13)
 
     def _sift(
@@ -95,7 +115,9 @@ class MixedSearch:
     ) -> tuple[Hits, Vector]:
         """Give the rows whose embeddings are nearest, and the floor under all others."""
         screen, terms = self._screen, self._stored.terms
-        some = asked._replace(values=asked.values[queries], extras=asked.extras[queries])
+        some = asked
+        if len(queries) < len(asked.values):  # They are in order, so otherwise they are all.
+            some = asked._replace(values=asked.values[queries], extras=asked.extras[queries])
         for dtype in screen.vectors.rows.dtype, np.float64:  # A far query may overflow the first.
             vectors, surpluses = embed(terms, screen.embedding, some, True, dtype)
             sides = (np.abs(vectors),) if terms.power == 1 else (vectors, vectors)
@@ -107,7 +129,9 @@ class MixedSearch:
         lengths = lengths.astype(np.float64) ** (1 / terms.power)
         last = np.maximum(hits.distances[:, -1] * (1 - screen.error) - lengths * screen.error, 0)
         constants = surpluses + screen.least_surplus + terms.apart
-        return hits, last**terms.power + constants - 1e-12 * (np.abs(constants) + terms.apart)
+        return self._as_rows(hits), last**terms.power + constants - 1e-12 * (
+            np.abs(constants) + terms.apart
+        )
 
     def _refine(
         self,

@@ -9,7 +9,7 @@ _NUMERIC = r"\d\d?/\d\d?/(?:\d\d){1,2}|\d\d?[-.]\d\d?[-.]\d{4}|\d\d\.\d\d\.\d\d"
 _ORDINAL = r"\d\d?(?:st|nd|rd|th|\.)?"
 _DAY = "|".join(
     [
-        r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}",
+        r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}|\d{4}-(?:0[1-9]|1[0-2])",
         _NUMERIC,
         rf"{_ORDINAL}[-/ ]?{_MONTH}[.,]?[-/ ]?(?:\d\d){{1,2}}",
         rf"{_MONTH}\.?[-/ ](?:{_ORDINAL},?[-/ ])?\d{{4}}",
@@ -17,7 +17,7 @@ _DAY = "|".join(
 )
 _CLOCK = (
     r"(?:t|,? +)(?P<hour>\d\d?):?(?P<minute>\d\d)(?::?(?P<second>\d\d(?:\.\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?"
+    r" ?(?P<half>[ap]m)? ?(?P<zoned>z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?"
 )
 _PATTERN = rf"(?i-u)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{_DAY})(?:{_CLOCK})?$"
 _IS_DATE = re.compile(_PATTERN.replace("(?i-u)", "(?ia)"))
@@ -46,6 +46,7 @@ def date_readings(column: pl.Series) -> dict[bool | None, pl.Series]:
     day = pl.col("day").str.replace(r"(\d)(st|nd|rd|th)", "$1")
     day = day.str.replace(r"([a-z]{3})[a-z]*", "-$1-").str.replace_all(r"[-/., ]+", "-")
     day = day.str.strip_chars("-").str.replace(r"^([a-z]+-\d{4})$", "1-$1")
+    day = day.str.replace(r"^(\d{4}-\d\d)$", "$1-1")
     parts = parts.with_columns(day=day, has_dots=pl.col("day").str.contains(r"^\d\d?\.\d"))
     readings: dict[bool | None, pl.Series] = {}
     is_open = parts["day"].str.contains(r"^\d\d?-\d").any() and not parts["has_dots"].all()
@@ -80,7 +81,10 @@ def _with_clock(dates: pl.Series, parts: pl.DataFrame) -> pl.Series:
     )
     is_west = parts["zone"].str.starts_with("-").fill_null(False).to_numpy()
     seconds = (hour - zone) * 3600 + (minute - zone_minute * (1 - 2 * is_west)) * 60 + second
-    if is_real.all() and not seconds.any():  # A spreadsheet gives every date a midnight.
+    if (
+        is_real.all() and not seconds.any() and not parts["zoned"].count()
+    ):  # A spreadsheet gives every date a midnight.
         return dates
     since = pl.Series((seconds * 1e6).round()).cast(pl.Int64).cast(pl.Duration("us"))
-    return (dates.cast(pl.Datetime("us")) + since).set(pl.Series(~is_real), None)
+    times = (dates.cast(pl.Datetime("us")) + since).set(pl.Series(~is_real), None)
+    return times.dt.replace_time_zone("UTC" if parts["zoned"].count() else None)

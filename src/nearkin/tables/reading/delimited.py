@@ -7,7 +7,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import IO
 
 import polars as pl
 
@@ -27,7 +26,7 @@ _SIGNATURES = {b"PK\x03\x04": "a workbook or an archive", b"PAR1": "Parquet", b"
 
 
 def batches(
-    stream: IO[bytes],
+    stream: io.BufferedReader,
     separator: str | None,
     header: bool | None,
     encoding: str | None,
@@ -50,6 +49,8 @@ def batches(
     renamed = dict(zip(kept, _distinct_names(list(kept.values())), strict=True))
     while True:
         rows = _without_total(rows) if is_last else rows
+        if names and re.search(f"\n[ {re.escape(layout.separator)}]+\n.*\\w", text):
+            note("Skipped the rows whose cells are all empty, so they have no answers.")
         for column in rows.drop(list(kept)):
             if column.count():
                 raise InputError(
@@ -66,12 +67,11 @@ def batches(
         rows = _without_headers(cells, given)
 
 
-def _stretches(stream: IO[bytes], encoding: str | None) -> Iterator[tuple[str, bool]]:
+def _stretches(stream: io.BufferedReader, encoding: str | None) -> Iterator[tuple[str, bool]]:
     """Yield whole records, and whether they are the last."""
-    start = stream.read(4)
+    start = stream.peek(4)[:4]
     if start in _SIGNATURES:
         raise InputError(f"It is {_SIGNATURES[start]}, not text. Give it its proper ending.")
-    stream.seek(0)
     try:
         encoding = codecs.lookup(encoding or json.detect_encoding(start)).name
         reader = io.TextIOWrapper(stream, encoding)
@@ -92,13 +92,19 @@ def _stretches(stream: IO[bytes], encoding: str | None) -> Iterator[tuple[str, b
             if is_last:
                 return
     except UnicodeError as error:
-        stream.seek(0)
-        again = enumerate(io.TextIOWrapper(stream, encoding, errors="replace"), 1)
-        line_number = next((number for number, line in again if "\ufffd" in line), 1)
+        place = "A line"
+        if stream.seekable():
+            reader.seek(0)
+            reader.reconfigure(errors="replace")
+            place = next(
+                (f"Line {at}" for at, line in enumerate(reader, 1) if "\ufffd" in line), place
+            )
         raise InputError(
-            f"Line {line_number} is not {encoding} text. Set encoding: for a CSV file saved on "
+            f"{place} is not {encoding} text. Set encoding: for a CSV file saved on "
             "Windows in Western Europe or the Americas, it is cp1252."
         ) from error
+    finally:
+        reader.close()
 
 
 def _split(text: str, layout: Layout, is_last: bool) -> tuple[pl.DataFrame, Layout]:
@@ -116,8 +122,11 @@ def _split(text: str, layout: Layout, is_last: bool) -> tuple[pl.DataFrame, Layo
             note("Quotes were read as plain characters, as they do not pair up around cells.")
     if not body.isascii() or any(blank in body for blank in " \t" if blank != layout.separator):
         cells = cells.select(pl.all().str.strip_chars())
+    # With one column, "" is how a missing value differs from a blank line.
+    is_lone = cells.width == 1 and '""' in body
+    cells = cells.drop_nulls() if is_lone else cells
     cells = pl.DataFrame([each.replace("", None) if (each == "").any() else each for each in cells])
-    if not all(cells.null_count().row(0)):
+    if is_lone or not all(cells.null_count().row(0)):
         return cells, layout
     return cells.filter(~pl.all_horizontal(pl.all().is_null())), layout
 
@@ -162,7 +171,7 @@ def _without_headers(cells: pl.DataFrame, header: tuple[str | None, ...]) -> pl.
 
 def _without_total(cells: pl.DataFrame) -> pl.DataFrame:
     """Total is also a firm, so the last row must look unlike the others too."""
-    if len(cells) < 3:
+    if len(cells) < 3 or cells.width == 1:
         return cells
     above, last = cells[:-1], cells.row(-1)
     place, label = next((place, cell) for place, cell in enumerate(last) if cell)
@@ -179,10 +188,15 @@ def _without_total(cells: pl.DataFrame) -> pl.DataFrame:
     return above if is_odd else cells
 
 
+def check_names(names: list[str]) -> None:
+    """Refuse the names that Polars cannot use."""
+    if patterns := [name for name in names if name.startswith("^") and name.endswith("$")]:
+        raise InputError(f"Rename {listed(patterns)}: Polars takes such a name for a pattern.")
+
+
 def _distinct_names(given: list[str | None]) -> list[str]:
     wanted = [name or f"column_{place}" for place, name in enumerate(given, 1)]
-    if patterns := [name for name in wanted if name.startswith("^") and name.endswith("$")]:
-        raise InputError(f"Rename {listed(patterns)}: Polars takes such a name for a pattern.")
+    check_names(wanted)
     taken, uses, names = set(wanted), Counter[str](), []
     for name in wanted:
         uses[name] += 1

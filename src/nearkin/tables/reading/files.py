@@ -1,11 +1,13 @@
 """Open a file of any format, whole or a batch at a time."""
 
+import codecs
 import contextlib
 import csv
 import dataclasses
 import gzip
 import io
 import itertools
+import json
 import os
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -43,7 +45,9 @@ class File:
         separator = self.separator
         if not isinstance(self.path, str | os.PathLike):
             raise InputError(f"A file is named by its path, not by a {type(self.path).__name__}.")
-        if separator is not None and (len(separator.encode()) != 1 or separator in '"\n'):
+        if separator is not None and (
+            not isinstance(separator, str) or len(separator.encode()) != 1 or separator in '"\n'
+        ):
             raise InputError(f"separator must be one plain character, not {separator!r}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
@@ -51,7 +55,15 @@ class File:
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
         """Name this file in any failure to read it."""
-        broken = OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError
+        broken = (
+            OSError,
+            TypeError,
+            OverflowError,
+            EOFError,
+            zlib.error,
+            csv.Error,
+            pl.exceptions.PolarsError,
+        )
         try:
             yield
         except (ValueError, *broken) as error:
@@ -113,7 +125,7 @@ def cells_of(file: File) -> Cells:
 
 def batches_of(file: File, names: Collection[str] = (), whole: bool = False) -> Iterator[Cells]:
     """Yield a file's rows, in one batch at least. `names` are those that its header may have."""
-    markers = [file.missing] if isinstance(file.missing, str) else file.missing
+    markers = [file.missing] if isinstance(file.missing, str | int | float) else file.missing
     spelling = Spelling(
         file.decimal, file.dayfirst, None if markers is None else tuple(map(str, markers))
     )
@@ -131,10 +143,18 @@ def batches_of(file: File, names: Collection[str] = (), whole: bool = False) -> 
             return
         source, separator, encoding = stream, file.separator, file.encoding
         if ending in _SHEETS:
-            source = io.BytesIO(sheet_as_text(stream.read(), file.sheet, file.decimal))
+            source = io.BufferedReader(
+                io.BytesIO(sheet_as_text(stream.read(), file.sheet, file.decimal))
+            )
             separator, encoding = ",", "utf-8"
         for frame, layout in delimited.batches(source, separator, file.header, encoding, names):
-            yield Cells(frame, spelling._replace(doubts_dots=layout.separator in ";\t"), True)
+            yield Cells(
+                frame,
+                spelling._replace(
+                    doubts_dots=layout.separator in ";\t", is_sheet=ending in _SHEETS
+                ),
+                True,
+            )
 
 
 def _slices(table: pl.LazyFrame, size: int | None) -> Iterator[pl.DataFrame]:
@@ -144,14 +164,24 @@ def _slices(table: pl.LazyFrame, size: int | None) -> Iterator[pl.DataFrame]:
 
 
 def _json_lines(stream: IO[bytes], size: int | None) -> Iterator[pl.DataFrame]:
-    lines = (line for line in io.TextIOWrapper(stream, "utf-8-sig") if line.strip())
-    seen = pl.DataFrame()
-    while batch := list(itertools.islice(lines, size)):
-        frame = pl.read_ndjson("".join(batch).encode(), infer_schema_length=None)
+    lines = enumerate(codecs.iterdecode(stream, "utf-8-sig"), 1)
+    records, seen = (_record(*each) for each in lines if each[1].strip()), pl.DataFrame()
+    while batch := list(itertools.islice(records, size)):
+        frame = pl.DataFrame(batch, strict=False, infer_schema_length=None)
         # A record may leave out what it lacks, and so may a whole batch of them.
         yield (seen := pl.concat([seen.clear(), frame], how="diagonal_relaxed"))
     if not seen.width:
         raise InputError("It is empty.")
+
+
+def _record(number: int, line: str) -> dict[str, Any]:
+    """Polars' parser refuses the NaN that Python writes, and does not say where it failed."""
+    try:
+        return {
+            **json.loads(line, parse_constant=lambda name: None if name == "NaN" else float(name))
+        }
+    except (ValueError, TypeError, RecursionError):
+        raise InputError(f"Line {number:,} is not a JSON object.") from None
 
 
 def _json(stream: IO[bytes], size: int | None) -> Iterator[pl.DataFrame]:

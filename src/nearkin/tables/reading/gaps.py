@@ -66,9 +66,8 @@ def _lacks_value(column: pl.Series, texts: list[pl.Series], others: list[pl.Seri
     """Tell whether NA marks a gap here, rather than being a code or meaning "has none"."""
     levels = blanked(column, [*TEXT_MARKERS, DOUBTFUL]).drop_nulls().unique()
 
-    def mostly(pattern: str) -> bool:
-        return 2 * levels.str.contains(pattern).sum() > len(levels)
-
-    if any((other == DOUBTFUL).any() for other in others):
-        return not mostly("^[A-Z]{2}$")
-    return not mostly("^[A-Z]{2,5}$") and not any(each.has_nulls() for each in [*texts, *others])
+    codes = levels.str.contains("^[A-Z]{2,5}$") & ~levels.is_in(["YES", "NO", "TRUE", "FALSE"])
+    if 2 * codes.sum() > len(levels):
+        return False
+    uses_it = any((other == DOUBTFUL).any() for other in others)
+    return uses_it or not (levels.is_empty() or any(each.has_nulls() for each in [*texts, *others]))

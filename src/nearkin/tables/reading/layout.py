@@ -15,6 +15,7 @@ from nearkin.tables.reading.numbers import is_number
 
 _SEPARATORS = "\t;|,"  # on equal evidence the first wins: a comma may be a decimal mark
 _BLANKS = " "
+_LONE_DECIMALS = re.compile(r"[^\d,;\t\n][^,;\t\n]*(?:\n+-?[\d.]+(?:,\d+)?)+")  # one name over 1,5
 LONGEST_CELL = 1 << 24
 _SAMPLE_RECORDS = 100
 _SAMPLE_CHARACTERS = 200_000
@@ -161,6 +162,8 @@ def _usual_width(sample: list[_Record]) -> int:
 
 def _find_separator(text: str) -> str:
     """Prefer the separator that gives even rows, and then the one that leaves whole numbers."""
+    if _LONE_DECIMALS.fullmatch(text[:_SAMPLE_CHARACTERS].rstrip("-,\n")):
+        return ";"
     evidence: dict[str, tuple[float, float]] = {}
     for separator in _SEPARATORS + _BLANKS:
         if (
@@ -170,7 +173,7 @@ def _find_separator(text: str) -> str:
         ):
             width = _usual_width(sample)
             even = [record for record in sample if len(record.cells) == width]
-            cells = [cell for record in even[-5:] for cell in record.filled]
+            cells = [cell for record in (even[1:] or even)[-5:] for cell in record.filled]
             numbers = sum(map(is_number, cells)) / len(cells)
             if width > 1 and (separator != _BLANKS or numbers >= 0.5):
                 evidence[separator] = len(even) / len(sample), numbers
@@ -193,7 +196,17 @@ def _count_titles(sample: list[_Record]) -> int:
     while count < len(sample) - 1 and used > 1:
         record = sample[count]
         commented = record.cells[0].startswith("#") and len(record.cells) != width
-        if 2 * len(record.filled) > used and len(record.cells) >= width and not commented:
+        below = sample[count + 1]
+        # A gap, and then a full row of names, shows that this is only a heading.
+        is_heading = below.line > record.line + 1 and len(record.filled) < used == len(below.filled)
+        is_heading &= not any(map(is_number, below.filled)) and any(
+            map(is_number, sample[-1].filled)
+        )
+        if (
+            2 * len(record.filled) > used
+            and len(record.cells) >= width
+            and not (commented or is_heading)
+        ):
             break
         count += 1
     if not any(map(is_number, sample[count].filled)):

@@ -24,6 +24,7 @@ class Spelling(NamedTuple):
     missing: tuple[str, ...] | None = None  # the markers, if the user named them
     # Spreadsheets write semicolons and tabs in countries where 1.250 is over a thousand.
     doubts_dots: bool = False
+    is_sheet: bool = False  # whose numbers have a decimal dot, whatever the language
 
 
 UNKNOWN = Spelling()
@@ -61,6 +62,12 @@ def infer_types(
     return pl.DataFrame([(given | typed).get(each.name, each) for each in cells]), spelling
 
 
+def whole_numbers(column: pl.Series) -> pl.Series:
+    """Read text as whole numbers, if that changes no cell."""
+    numbers = column.cast(pl.Int64, strict=False)
+    return numbers if numbers.cast(pl.String).equals(column) else column
+
+
 def tell_of_slips(frame: pl.DataFrame) -> None:
     """Name the first odd cell of each column that it has kept from being numbers or dates."""
     for column in (column for column in frame if column.dtype == pl.String):
@@ -95,6 +102,10 @@ def conform(
     figures, dates, typed, given = [], {}, {}, {}
     for name, wanted in types.items():
         column = frame.get_column(name)
+        if column.dtype == pl.Object and not wanted.is_nested():
+            column = typed[name] = pl.Series(
+                name, [each if each is None else str(each) for each in column]
+            )
         if _is_like(column.dtype, wanted) and (column.dtype != pl.String or not spelling.missing):
             continue
         if wanted.is_nested() or wanted == pl.String:
@@ -122,11 +133,26 @@ def conform(
     numbers = number_readings(figures, spelling.decimal) if figures else {}
     for column in (column for column in figures if column.name not in numbers):
         _refuse_number(blanked(column))
+    likely = likely._replace(decimal=".") if spelling.is_sheet else likely
     settled, spelling = _settle(numbers, dates, given, spelling, likely)
     typed |= settled
+    for name, wanted in types.items():
+        if wanted in (pl.Date, pl.Datetime):
+            typed[name] = _in_zone(typed.get(name, frame.get_column(name)), wanted)
     return pl.DataFrame(
         [typed.get(each.name, each) for each in frame]
     ) if typed else frame, spelling
+
+
+def _in_zone(column: pl.Series, wanted: Any) -> pl.Series:
+    """A time with no zone is on the stored times' own clock."""
+    if (zone := getattr(wanted, "time_zone", None)) is None:
+        return column
+    if getattr(column.dtype, "time_zone", None):
+        return column.dt.convert_time_zone(zone)
+    return column.cast(pl.Datetime("us")).dt.replace_time_zone(
+        zone, ambiguous="earliest", non_existent="null"
+    )
 
 
 def _is_like(given: Any, wanted: Any) -> bool:
@@ -187,10 +213,14 @@ def _settle(
 def _refuse_number(values: pl.Series) -> NoReturn:
     odd = [cell for cell in values.drop_nulls().unique() if not is_number(cell)]
     if not odd:
-        raise InputError(f"The numbers in column {values.name!r} mix decimal marks or units.")
+        raise InputError(
+            f"Not all numbers in {values.name!r} have the expected decimal mark and unit."
+        )
     _refuse(values, values.is_in(odd), "a number")
 
 
 def _refuse(column: pl.Series, bad: pl.Series, kind: str) -> NoReturn:
     row = int(bad.arg_max() or 0)
-    raise BadCell(column.name, row, f"the text {str(column[row])[:60]!r}, not {kind},")
+    raise BadCell(
+        column.name, row, f"the text {str(column[row : row + 1].to_list()[0])[:60]!r}, not {kind},"
+    )
