@@ -13,7 +13,7 @@ from nearkin.learning.cases import Answers, Cases, Tally
 from nearkin.learning.choice import left_out_rows
 from nearkin.learning.settings import Settings
 
-_MOST_LEFT_OUT = 2000
+_MOST_LEFT_OUT = 1500
 _MOST_BANDS, _BAND_ROWS = 5, 150
 _FLOOR = 0.25  # of the mean spread: a few neighbours may agree by chance
 

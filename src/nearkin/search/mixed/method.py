@@ -21,7 +21,7 @@ from nearkin.search.widening import widening
 
 _FEW_ROWS, _FEW_PAIRS = 400, 20_000  # Measuring these costs less than screening them.
 _WORTH_AN_INDEX = 60  # passes over the rows, which cost as much as building it
-_LEAST_BATCH = 2048
+_LEAST_BATCH = 4096
 _SINGLE_RANGE = 1e-15, 1e15  # of the spreads at which an embedding can be held as float32
 _NOT_SCREENED = blank_hits(0, 0), np.empty(0)
 
@@ -90,7 +90,7 @@ class MixedSearch:
 
         width = round(first_width(k) * (min(self._screen.blur, 3) if is_wide.any() else 1))
         # A batch's embedding is wider than its rows, so it is kept to a share of the stored one.
-        step = max(self._count // 4, _LEAST_BATCH)
+        step = max(self._count // 2, _LEAST_BATCH)
         for start in range(0, count, step):
             waiting = np.arange(start, min(start + step, count))
             yield from widening(search, waiting, width, self._count, is_enough)
