@@ -175,7 +175,7 @@ def test_what_is_assumed_is_said(change, said, rows):
         ({}, {"max_age": 3}, "needs time"),
         ({}, {"time": "a", "max_age": "3d"}, "its units"),
         ({}, {"same": "y"}, "cannot be same"),
-        ({}, {"log_target": True}, "'regress'"),
+        ({}, {"log_target": True, "task": "classify"}, "'regress'"),
         ({"y": [1.5, 2, 0, 4, 5]}, {"log_target": True}, "no logarithm, in data row 3"),
         ({}, {"class_weight": {"mid": 2}}, "no class 'mid'"),
         ({}, {"priors": {"lo": 0.5}}, "lacks 'hi'"),

@@ -42,7 +42,7 @@ def test_costs_change_the_answer_but_not_the_shares():
 )
 def test_averages(options, expected):
     table = {"x": [0, 1, 2, 3], "y": [1, 10, 100, 1000]}
-    model = nearkin.fit(table, "y", task="regress", k=4, weights="uniform", **options)
+    model = nearkin.fit(table, "y", k=4, weights="uniform", **options)
     assert model.predict_one({"x": 0})["prediction"] == pytest.approx(expected)
 
 

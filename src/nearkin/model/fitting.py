@@ -96,6 +96,8 @@ def fit(
     kinds, column_weights = _as_dict(kinds, "kinds"), _as_dict(column_weights, "column_weights")
     if twins not in TWIN_RULES:
         raise InputError(f"Unknown twins rule {twins!r}. {choices(twins, TWIN_RULES)}")
+    if task == "auto" and target is not None and (log_target or average == "median"):
+        task = "regress"
     with working("Reading", None):
         wordy = [name for name, kind in kinds.items() if str(kind) in TOKEN_KINDS]
         levels = [name for name, kind in kinds.items() if str(kind) == "category"]
