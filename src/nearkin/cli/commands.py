@@ -131,7 +131,8 @@ def similar(
         if every == bool(ids):
             raise InputError("Give one or more ids, or else --all.")
         subject = ids[0] if ids and len(ids) == 1 else ids or None
-        found = nearkin.load(model)._similar(subject, k, where, metric, columns and items(columns))
+        shown = columns and items(columns)
+        found = nearkin.load(model).similar(subject, k, where, metric, shown, as_polars=True)
         show_rows([found], output, as_json)
 
 

@@ -14,18 +14,14 @@ from rich.table import Table
 from rich.text import Text
 
 from nearkin.cli.console import printable, tell
-from nearkin.tables.writing import write, write_text
+from nearkin.tables.writing import is_delimited, write, write_text
 
 _MOST_ROWS, _WIDEST_CELL = 100, 40
 
 
 def is_plain_text(output: Path | None, as_json: bool) -> bool:
     """Tell whether results will go where values have no types."""
-    return (
-        bool({".csv", ".tsv", ".txt"} & set(Path(output.name.lower()).suffixes))
-        if output
-        else not as_json
-    )
+    return is_delimited(output) if output else not as_json
 
 
 def show_rows(batches: Iterable[pl.DataFrame], output: Path | None, as_json: bool) -> None:

@@ -20,9 +20,9 @@ from nearkin.model.stock import Stock
 from nearkin.tables.features import Encoder
 from nearkin.tables.finders import check_metric
 from nearkin.tables.frames import as_file, as_frame
-from nearkin.tables.kinds import stored_types
+from nearkin.tables.kinds import plain_type, stored_types
 from nearkin.tables.reading import batches_of, conform
-from nearkin.tables.rules import Rules
+from nearkin.tables.rules import Rules, ruled_columns
 from nearkin.tables.target import Target, label_text
 from nearkin.tables.values import numbers_of
 
@@ -35,12 +35,9 @@ class Core:
     def __init__(self, stock: Stock, recipe: Recipe, settings: Settings | None = None) -> None:
         self.stock, self.recipe, frame = stock, recipe, stock.frame
         self._encoder, self.rules = Encoder(recipe.columns, frame), None
-        if ruled := [*recipe.same, *filter(None, [recipe.time])]:
+        if ruled := ruled_columns(recipe.same, recipe.time):
             self.rules = Rules(frame, recipe.same, recipe.time, recipe.max_age)
-        own_types = {
-            name: pl.String() if frame.schema[name] == pl.Enum else frame.schema[name]
-            for name in ruled
-        }
+        own_types = {name: plain_type(frame, name) for name in ruled}
         self.types = own_types | stored_types(recipe.columns, frame)
         target = Target(None, np.zeros(len(frame)))
         if recipe.target is not None:

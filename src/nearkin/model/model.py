@@ -177,6 +177,8 @@ class Model:
         where: str | None = None,
         metric: str | None = None,
         columns: Iterable[str] | None = None,
+        *,
+        as_polars: bool = False,
     ) -> Any:
         """Give the nearest stored rows: `id`, `distance` and the stored columns.
 
@@ -190,11 +192,13 @@ class Model:
             where: A SQL condition that they must meet.
             metric: Another metric for this call.
             columns: The stored columns to give. By default, all.
+            as_polars: Never give pandas, whatever the model was fitted from.
         """
-        result = self._similar(id, k, where, metric, columns)
+        result = Recommender(self._core, self._members, k, where, metric, columns).answer(id)
         is_polars = isinstance(id, pl.DataFrame | pl.LazyFrame)
         gives_pandas = is_pandas(id) or (self._core.recipe.gives_pandas and not is_polars)
-        return to_pandas(result) if gives_pandas and isinstance(result, pl.DataFrame) else result
+        stays = as_polars or not gives_pandas or not isinstance(result, pl.DataFrame)
+        return result if stays else to_pandas(result)
 
     def evaluate(self) -> Report:
         """Score the model on held-out folds, each with its own scaling and choice of settings."""
@@ -253,12 +257,6 @@ class Model:
     @functools.cached_property
     def _members(self) -> Members:
         return Members.of(self._core)
-
-    def _similar(
-        self, subject: Any, k: int, where: str | None, metric: str | None, columns: Any
-    ) -> Any:
-        """Never gives pandas, which the command line may not have."""
-        return Recommender(self._core, self._members, k, where, metric, columns).answer(subject)
 
     def _need_target(self) -> None:
         if self.target is None:

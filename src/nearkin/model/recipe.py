@@ -58,7 +58,7 @@ def plain_settings(settings: Settings) -> dict[str, Any]:
 
 def settings_from(plain: dict[str, Any]) -> Settings:
     """Undo `plain_settings`."""
-    return _made(Settings, plain | {"lesson": _made(Lesson, plain.get("lesson", {}))})
+    return _made(Settings, plain | {"lesson": _made(Lesson, plain["lesson"])})
 
 
 def _made(kind: Any, fields: dict[str, Any]) -> Any:

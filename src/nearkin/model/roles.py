@@ -8,6 +8,7 @@ import polars as pl
 from nearkin.errors import InputError, note
 from nearkin.model.intake import Intake
 from nearkin.tables.frames import column_named, names_in
+from nearkin.tables.rules import ruled_columns
 
 
 class Roles(NamedTuple):
@@ -27,7 +28,7 @@ class Roles(NamedTuple):
     @property
     def ruled(self) -> list[str]:
         """The columns that decide eligibility."""
-        return [*self.same, *filter(None, [self.time])]
+        return ruled_columns(self.same, self.time)
 
 
 def cast_roles(

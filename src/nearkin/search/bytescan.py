@@ -17,6 +17,7 @@ from nearkin.kernels.lanes import (
     DOUBLES,
     filled,
     load,
+    lowest_bit,
     maximum,
     minimum,
     nearest_whole,
@@ -32,7 +33,7 @@ from nearkin.metrics.gauge import Gauge
 from nearkin.search.keys import STRIP, bits_within, new_measurer
 from nearkin.search.protocol import Eligibility, Hits
 from nearkin.search.ranking import Names, cutoff, new_ranking
-from nearkin.search.sweep import Share, Sweep, add_marked, confirm_eligible
+from nearkin.search.sweep import Share, Sweep, confirm_eligible
 
 _TOP = 255
 _SAMPLED_VALUES = 1 << 17
@@ -157,11 +158,20 @@ def _scan(
                 bits = _passing(codes, first, words[slot], limit) & (
                     (1 << min(end - first, STRIP)) - 1
                 )
-                found = add_marked(bits, first, chosen, found)
+                found = _add_marked(bits, first, chosen, found)
             if found:
                 confirm_eligible(measurer, ranking, query, chosen[:found], chosen)
         # With no limit yet every row passes, so the first blocks are short.
         start, length = end, min(2 * length, room)
+
+
+@inline
+def _add_marked(bits: int, start: int, chosen: NDArray[np.int32], count: int) -> int:
+    """List the places of the bits that are set, counting from `start`, and give the new count."""
+    while bits:
+        chosen[count] = start + lowest_bit(bits)
+        count, bits = count + 1, bits & (bits - 1)
+    return count
 
 
 @inline

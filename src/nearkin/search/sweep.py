@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import as_int, inline, kernel
-from nearkin.kernels.lanes import DOUBLES, lowest_bit
+from nearkin.kernels.lanes import DOUBLES
 from nearkin.kernels.matrix import Matrix, aligned_rows, matrix_of
 from nearkin.kernels.threads import StopFlag, run_tasks, stopped, threads_for
 from nearkin.metrics import Metric, protocol
@@ -176,15 +176,6 @@ def _offer_block(
         bits = bits_within(keys, finds.limits[slot]) & ((1 << min(len(block) - start, STRIP)) - 1)
         if bits:
             offer(shape, measurer, ranking, finds, slot, query, keys, bits, block, start)
-
-
-@inline
-def add_marked(bits: int, start: int, chosen: NDArray[np.int32], count: int) -> int:
-    """List the places of the bits that are set, counting from `start`, and give the new count."""
-    while bits:
-        chosen[count] = start + lowest_bit(bits)
-        count, bits = count + 1, bits & (bits - 1)
-    return count
 
 
 @inline

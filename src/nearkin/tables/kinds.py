@@ -107,12 +107,17 @@ def weighted(
     return columns
 
 
+def plain_type(frame: pl.DataFrame, name: str) -> Any:
+    """Give a column's type, with an Enum as the text that a query may hold."""
+    return pl.String() if frame.schema[name] == pl.Enum else frame.schema[name]
+
+
 def stored_types(columns: Sequence[Column], frame: pl.DataFrame) -> dict[str, Any]:
     """Give the type that each source column must have."""
     types: dict[str, Any] = {}
     for column in columns:
         for name in column.sources:
-            own = types[name] = pl.String() if frame.schema[name] == pl.Enum else frame.schema[name]
+            own = types[name] = plain_type(frame, name)
             is_numeric = column.kind == "number" or len(column.sources) > 1
             if column.kind == "date" and own not in (pl.Date, pl.Datetime):
                 types[name] = pl.Datetime("us")

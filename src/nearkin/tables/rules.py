@@ -26,6 +26,11 @@ class Spans(NamedTuple):
     stops: NDArray[np.int64]
 
 
+def ruled_columns(same: Sequence[str], time: str | None) -> list[str]:
+    """Name the columns that decide eligibility."""
+    return [*same, *filter(None, [time])]
+
+
 def as_age(age: Any, time: pl.Series | None) -> float | None:
     """Give a maximum age in the units of `numbers_of`."""
     if age is None:
@@ -80,7 +85,7 @@ class Rules:
         if self._time is not None:
             needs.append(f"has an earlier {self._time!r}" + " within max_age" * bool(self._age))
         reasons = np.full(len(frame), f"No stored row {' and '.join(needs)}.", object)
-        for name in filter(None, [*self._same, self._time]):
+        for name in ruled_columns(self._same, self._time):
             reasons[without_nan(frame.get_column(name)).is_null().to_numpy()] = (
                 f"It has no {name!r}."
             )

@@ -2,17 +2,17 @@
 
 import contextlib
 import datetime
-import gzip
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import polars as pl
 
 from nearkin.errors import InputError
+from nearkin.tables.reading.files import format_of
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _STREAMS = (*_SEPARATORS, ".jsonl", ".ndjson")
@@ -44,11 +44,17 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.unlink()
 
 
+def is_delimited(path: Path) -> bool:
+    """Tell whether this file would be text in which values have no types."""
+    return format_of(path)[0] in _SEPARATORS
+
+
 def write(batches: Iterable[pl.DataFrame], path: Path) -> None:
     """Write in the format that the ending names."""
-    is_zipped = path.suffix.lower() == ".gz"
-    ending = Path(path.stem if is_zipped else path).suffix.lower()
-    if ending not in _STREAMS and (is_zipped or ending not in (".parquet", ".xlsx", ".json")):
+    ending, opener = format_of(path)
+    if ending not in _STREAMS and (
+        opener is not open or ending not in (".parquet", ".xlsx", ".json")
+    ):
         raise InputError(
             f"Cannot write {path}. End it in .csv, .tsv, .json, .jsonl, .parquet or .xlsx."
         )
@@ -58,9 +64,7 @@ def write(batches: Iterable[pl.DataFrame], path: Path) -> None:
         elif ending == ".parquet":
             pl.concat(batches, how="vertical_relaxed").write_parquet(draft)
         else:
-            with cast(Any, gzip.open if is_zipped else open)(
-                draft, "wt", encoding="utf-8", newline=""
-            ) as out:
+            with opener(draft, "wt", encoding="utf-8", newline="") as out:
                 write_text(batches, out, ending)
 
 

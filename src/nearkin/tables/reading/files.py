@@ -116,6 +116,13 @@ def read(
     return frame
 
 
+def format_of(path: Path) -> tuple[str, Any]:
+    """Give the ending that names a file's format, and `open` or, after .gz, `gzip.open`."""
+    if path.suffix.lower() == ".gz":
+        return Path(path.stem).suffix.lower(), gzip.open
+    return path.suffix.lower(), open
+
+
 def cells_of(file: File) -> Cells:
     """Give all of a file's rows."""
     first, *rest = batches_of(file, whole=True)
@@ -130,9 +137,8 @@ def batches_of(file: File, names: Collection[str] = (), whole: bool = False) -> 
         file.decimal, file.dayfirst, None if markers is None else tuple(map(str, markers))
     )
     path = Path(file.path).expanduser()
-    is_zipped = path.suffix.lower() == ".gz"
-    ending = Path(path.stem if is_zipped else path).suffix.lower()
-    with file.blamed(), cast(Any, gzip.open if is_zipped else open)(path, "rb") as stream:
+    ending, opener = format_of(path)
+    with file.blamed(), opener(path, "rb") as stream:
         if ending in _ARCHIVES:
             raise InputError(f"It is a {ending} file. Unpack it, or load it and pass the table.")
         if file.sheet is not None and ending not in _SHEETS:
