@@ -107,6 +107,8 @@ def _case(table: Table) -> Case:
 _ADULT = [f"column_{place}" for place in range(1, 16)]
 _HOUSES = "bedrooms bathrooms sqft_living sqft_lot floors waterfront view condition grade "
 _HOUSES += "sqft_above sqft_basement yr_built yr_renovated lat long sqft_living15 sqft_lot15"
+_BLOCKS = "longitude latitude housing_median_age total_rooms total_bedrooms population "
+_BLOCKS += "households median_income"
 _BOOKS = "books_count original_publication_year average_rating ratings_count"
 TABLES = {
     "adult": Table(
@@ -119,6 +121,16 @@ TABLES = {
     "King County": Table("kc_house_data.csv.gz", "price", _HOUSES.split(), ["zipcode"]),
     "books": Table(
         "goodbooks_books.csv.gz", None, _BOOKS.split(), ["language_code"], ("authors",), ("title",)
+    ),
+    "California": Table(
+        "california_housing.csv.gz", "median_house_value", _BLOCKS.split(), ["ocean_proximity"]
+    ),
+    "Ames": Table(
+        "AmesHousing.txt",
+        "SalePrice",
+        ["Lot Area", "Overall Qual", "Overall Cond", "Year Built", "Gr Liv Area", "Full Bath"],
+        ["Neighborhood", "MS Zoning", "Bldg Type", "House Style", "Foundation"],
+        pandas_options={"sep": "\t"},
     ),
 }
 CASES = {name: functools.partial(_case, table) for name, table in TABLES.items()}
