@@ -43,9 +43,8 @@ def _ours(table: Table, rows: Any) -> Any:
     kinds = {name: kind for kind, names in kinds.items() for name in names}
     stored, asked = rows[: len(rows) * 2 // 3], rows[len(rows) * 2 // 3 :]
     ignore = set(rows.columns) - {*kinds, table.target}
-    model = nearkin.fit(
-        stored, table.target, kinds=kinds, ignore=ignore, k=_K, weights="uniform", learn=False
-    )
+    plain = {"weights": "uniform", "metric": "euclidean", "scale": "standard", "learn": False}
+    model = nearkin.fit(stored, table.target, kinds=kinds, ignore=ignore, k=_K, **plain)
     return model.predict(asked)["prediction"] if table.target else model.similar(asked, _K)["id"]
 
 

@@ -1,5 +1,6 @@
 import functools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,17 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("NEARKIN_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def page():
+    """A tab in a real browser."""
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=program) as browser:
+        yield browser.new_page()
 
 
 @pytest.fixture(scope="session", params=["auto", "tree", "scan", "sweep"])

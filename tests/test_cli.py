@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -59,6 +60,30 @@ def test_bad_input_exits_2_with_one_message(wine, arguments, cause):
     assert message.count("wine.csv") == 1
 
 
+def test_a_report_a_test_table_and_an_audit(wine, tmp_path):
+    report, copied, cleaned = (tmp_path / name for name in ("r.html", "copied.csv", "cleaned.csv"))
+    lines = Path(wine).read_text().splitlines()
+    copied.write_text("\n".join([*lines, lines[3]]))
+    done = evaluate(wine, "--target", "target", "--test", str(copied), "--report", str(report))
+    assert "179 test rows have an exact twin" in done.stdout
+    assert "179 test rows have an exact twin" in report.read_text()
+    assert evaluate(wine, "--target", "target", "--report", wine).exit_code == 2
+    arguments = ["audit", str(copied), "--cleaned", str(cleaned), "--drop", "duplicate", "--json"]
+    found = json.loads(CliRunner().invoke(app, arguments).stdout)["rows"]
+    assert {"id": 178, "problem": "duplicate", "score": 1, "nearest": 2} in found
+    assert len(cleaned.read_text().splitlines()) == len(lines)
+
+
+def test_sets_and_abstention(wine, tmp_path):
+    CliRunner().invoke(app, ["fit", wine, "--target", "target", "-o", model := str(tmp_path / "m")])
+    options = ["--coverage", "0.9", "--limits", "neighbours=500", "--json"]
+    first = json.loads(CliRunner().invoke(app, ["predict", model, wine, *options]).stdout)["rows"][
+        0
+    ]
+    assert (first["prediction"], first["classes"]) == (None, [0])
+    assert "Too few" in first["reason"]
+
+
 def test_red_wine(data):
     path = str(data / "winequality-red.csv")
     report = json.loads(
@@ -66,6 +91,8 @@ def test_red_wine(data):
     )
     assert (report["rows"], report["task"]) == (1599, "classify")
     assert report["k"] > 10
+    assert (report["twin_rows"], report["twins"]) == (460, "together")
+    assert report["twin_scores"]["apart"] > report["score"] + 0.05
     assert 0.55 < report["score"] < 0.62
 
 

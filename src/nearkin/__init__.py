@@ -7,8 +7,8 @@ from nearkin.errors import InputError, NearkinWarning
 
 if TYPE_CHECKING:
     from nearkin.kernels.threads import thread_limit
-    from nearkin.learning.report import Report
     from nearkin.model import Match, Model, fit, load
+    from nearkin.report import Report
     from nearkin.search.index import Index
     from nearkin.search.protocol import Hits
     from nearkin.search.radius import Neighbours
@@ -42,7 +42,7 @@ _HOMES = {
     "Match": "model",
     "Model": "model",
     "Neighbours": "search.radius",
-    "Report": "learning.report",
+    "Report": "report",
     "fit": "model",
     "load": "model",
     "read": "tables.reading",

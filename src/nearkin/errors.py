@@ -52,6 +52,11 @@ def note(message: str) -> None:
     warnings.warn(message, NearkinWarning, stacklevel=level)
 
 
+def printable(text: str) -> str:
+    """A file's text must not reach the terminal as commands."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
 def listed(values: Iterable[object]) -> str:
     """Quote values for a message, or the first few of many."""
     quoted = [repr(value) for value in values]

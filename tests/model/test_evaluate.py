@@ -9,6 +9,8 @@ from oracles import all_distances, shared_votes
 
 import nearkin
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*exact twin")
+
 
 def curve(report):
     return {point.k: point.score for point in report.curve}
@@ -30,6 +32,7 @@ def test_the_curve_equals_leaving_each_row_out(twins, weights, task):
         "k": ks,
         "weights": weights,
         "scale": "none",
+        "metric": "euclidean",
         "twins": twins,
         "task": task,
         "learn": False,
@@ -66,7 +69,7 @@ def test_choosing_among_many_settings_cannot_lift_the_score_of_noise():
     for seed in range(25):
         random = np.random.default_rng(seed)
         table = np.column_stack([random.standard_normal((60, 4)), np.arange(60) % 2])
-        report = nearkin.fit(table, "column_5", task="classify", k=range(1, 20)).evaluate()
+        report = nearkin.fit(table, "column_5", task="classify", k=range(1, 20)).evaluate(folds=3)
         scores.append(report.score)
         best_tried.append(max(curve(report).values()))
     assert np.mean(scores) < 0.53 < np.mean(best_tried)
@@ -133,6 +136,7 @@ def test_two_rows_are_enough_for_a_report():
 
 def test_red_wine_and_its_twins(data):
     options = {"task": "classify", "k": range(1, 31), "weights": "uniform", "learn": False}
+    options |= {"metric": "euclidean", "scale": "standard"}
     path = data / "winequality-red.csv"
     apart = curve(nearkin.fit(path, "quality", twins="apart", **options).evaluate())
     assert max(apart, key=apart.get) == 1

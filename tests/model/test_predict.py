@@ -53,6 +53,7 @@ def test_votes_equal_a_plain_count(seed, levels, k, weights):
     distances = all_distances(queries / spread, rows / spread)
     votes = np.array([shared_votes(each, k, weights) for each in distances])
     table, options = np.column_stack([rows, targets]), {"k": k, "weights": weights, "learn": False}
+    options |= {"metric": "euclidean", "scale": "none"}
     classified = nearkin.fit(table, "column_4", task="classify", **options).predict(queries)
     np.testing.assert_allclose(classified[:, 1:], votes @ np.eye(3)[targets], atol=1e-12)
     estimated = nearkin.fit(table, "column_4", task="regress", **options).predict(queries)
@@ -66,7 +67,9 @@ def test_row_order_changes_nothing(task):
     assert_frame_equal(
         model.predict(table[:, :4]), backwards.predict(table[:, :4]), check_exact=True
     )
-    assert model.evaluate() == backwards.evaluate()
+    with pytest.warns(nearkin.NearkinWarning, match="natural repeats"):
+        reports = [each.evaluate().to_dict() | {"examples": None} for each in (model, backwards)]
+    assert reports[0] == reports[1]  # Only the examples' row numbers may differ.
 
 
 @pytest.mark.parametrize("scale", ["standard", "minmax", "robust"])

@@ -44,6 +44,7 @@ def test_the_answer_is_that_of_the_eligible_rows_alone(seed, towns, levels, time
         k=5,
         weights="uniform",
         scale="none",
+        metric="euclidean",
         same=["town", "kind"],
         ignore="day",
         learn=False,

@@ -93,9 +93,8 @@ def test_the_explanation_reproduces_the_prediction(seed, levels, k, weights, opt
     table = pl.DataFrame(random.integers(levels, size=(240, 2)), ["a", "b"])
     table = table.with_columns(y=random.integers(1, 4, 240), w=random.random(240))
     stored, asked = table[:200], table[200:]
-    model = nearkin.fit(
-        stored, "y", k=k, weights=weights, sample_weight="w", scale="none", learn=False, **options
-    )
+    plain = {"metric": "euclidean", "scale": "none", "learn": False}
+    model = nearkin.fit(stored, "y", k=k, weights=weights, sample_weight="w", **plain, **options)
     cases, predicted = model.explain(asked, where, ties), model.predict(asked, where)
     by_query = cases.group_by("query", maintain_order=True)
     assert by_query.len()["query"].to_list() == list(range(40))

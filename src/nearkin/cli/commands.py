@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 import nearkin
-from nearkin.cli.console import speaking
-from nearkin.cli.options import Json, Options, Text, Texts, Where, items, sharing
+from nearkin.cli.console import speaking, tell
+from nearkin.cli.options import Json, Options, Text, Texts, Where, amounts, items, sharing
 from nearkin.errors import InputError, choices
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -50,15 +50,66 @@ def _options(
 
 @app.command()
 @sharing
-def evaluate(file: _Table, fitting: Options, reading: Options, as_json: Json = False) -> None:
+def evaluate(
+    file: _Table,
+    fitting: Options,
+    reading: Options,
+    report: Annotated[
+        Path | None, typer.Option(help="An .html page, or a .json file, to write it all to.")
+    ] = None,
+    test: Annotated[Path | None, typer.Option(help="Another table to score on.")] = None,
+    folds: Annotated[str, typer.Option(help="How many, or loo for leave-one-out.")] = "10",
+    as_json: Json = False,
+) -> None:
     """Fit a model to a table, and score it on rows that it has not seen."""
+    from nearkin.report.report import check_ending
+
     with speaking(file):
         table, options = nearkin.File(file, **reading()), fitting()
         if options["target"] is None:
             columns = choices("", nearkin.read(file, **reading()).columns)
             raise InputError(f"Name the column to predict with --target. {columns}")
-        report = nearkin.fit(table, **options).evaluate()
-    print(json.dumps(report.to_dict(), indent=2) if as_json else report)
+        if report:
+            check_ending(report)
+            _spare(report, file, test or file)
+        model = nearkin.fit(table, **options)
+    with speaking(test or file):
+        turns = int(folds) if folds.isdecimal() and len(folds) < 20 else folds
+        found = model.evaluate(test and nearkin.File(test, **reading()), folds=turns)
+        print(json.dumps(found.to_dict(), indent=2) if as_json else found)
+        if report:
+            found.save(report)
+            tell(f"Wrote {report}.")
+
+
+@app.command()
+@sharing
+def audit(
+    file: _Table,
+    fitting: Options,
+    reading: Options,
+    output: _Output = None,
+    cleaned: Annotated[
+        Path | None, typer.Option(help="A file to write the table to, without its bad rows.")
+    ] = None,
+    drop: Annotated[Texts, typer.Option(help="The problems to leave out. By default, all.")] = None,
+    merge: Annotated[bool, typer.Option("--merge", help="Pool copies into one row.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the rows that look wrong: wrong targets, outliers, duplicates and near-duplicates."""
+    from nearkin.cli.showing import show_rows, write_rows
+    from nearkin.model.auditing import PROBLEMS
+
+    with speaking(file):
+        _spare(output, file)
+        _spare(cleaned, file)
+        if (drop or merge) and not cleaned:
+            raise InputError("--drop and --merge need --cleaned, the file to write.")
+        model = nearkin.fit(nearkin.File(file, **reading()), **fitting())
+        findings = model.audit()
+        if cleaned:
+            write_rows([model.cleaned(findings, items(drop) or PROBLEMS, merge=merge)], cleaned)
+        show_rows([findings], output, as_json)
 
 
 @app.command()
@@ -91,7 +142,13 @@ def predict(
         bool, typer.Option("--explain", help="List the cases behind each answer.")
     ] = False,
     where: Where = None,
-    coverage: Annotated[float, typer.Option(help="What low to high should hold.")] = 0.9,
+    coverage: Annotated[
+        float | None, typer.Option(help="What low to high, or a list of classes, should hold.")
+    ] = None,
+    abstain: Annotated[bool, typer.Option("--abstain", help="Decline doubtful rows.")] = False,
+    limits: Annotated[
+        Texts, typer.Option(help="Abstain by these: far=0.99,probability=0.8")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Predict each row of a file, which may be larger than memory. Into a pipe, it writes CSV."""
@@ -101,7 +158,12 @@ def predict(
         _spare(output, model, file)
         rows, as_written = nearkin.File(file, **reading()), is_plain_text(output, as_json)
         batches = nearkin.load(model).stream(
-            rows, where, coverage, explain=explain, as_written=as_written
+            rows,
+            where,
+            "auto" if coverage is None else coverage,
+            abstain=amounts("limits", limits) or abstain,
+            explain=explain,
+            as_written=as_written,
         )
         show_rows(batches, output, as_json)
 

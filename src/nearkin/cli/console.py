@@ -10,15 +10,10 @@ from typing import Any
 import typer
 
 from nearkin import progress
-from nearkin.errors import InputError, NearkinWarning
+from nearkin.errors import InputError, NearkinWarning, printable
 
 BAD_INPUT = 2
 _PATIENCE = 0.5  # seconds before a bar appears
-
-
-def printable(text: str) -> str:
-    """A file's text must not reach the terminal as commands."""
-    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def tell(message: str) -> None:

@@ -74,6 +74,7 @@ def fitting(
     time: Annotated[Text, _option("Neighbours must be earlier in this.", _RULES, "COLUMN")] = None,
     max_age: Annotated[Text, _option("By at most this: 90d, 6mo, 2y.", _RULES)] = None,
     same: Annotated[Texts, _option("Neighbours must agree on these.", _RULES, "COLUMNS")] = None,
+    group: Annotated[Text, _option("Hold out its rows together.", _RULES, "COLUMN")] = None,
     twins: Annotated[str, _option("Hold out identical rows together or apart.", _RULES)] = "auto",
     k: Annotated[
         str, typer.Option("--k", "-k", help="Neighbours: 5, or 1-30.", rich_help_panel=_MODEL)
@@ -99,7 +100,7 @@ def fitting(
         name: items([given[name]]) for name in ("weights", "scale", "metric") if "," in given[name]
     }
     given |= {
-        name: _amounts(name, given[name])
+        name: amounts(name, given[name])
         for name in ("column_weights", "class_weight", "priors", "costs")
     }
     given["kinds"] = {
@@ -133,7 +134,8 @@ def _pairs(option: str, given: Texts) -> dict[str, str]:
     }
 
 
-def _amounts(option: str, given: Texts) -> Any:
+def amounts(option: str, given: Texts) -> Any:
+    """Parse NAME=NUMBER pairs."""
     if not given or (given in (["balanced"], ["equal"]) and option != "costs"):
         return given[0] if given else None
     pairs = _pairs(option, given)

@@ -13,7 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.cli.console import printable, tell
+from nearkin.cli.console import tell
+from nearkin.errors import printable
 from nearkin.tables.writing import is_delimited, write, write_text
 
 _MOST_ROWS, _WIDEST_CELL = 100, 40
@@ -24,26 +25,27 @@ def is_plain_text(output: Path | None, as_json: bool) -> bool:
     return is_delimited(output) if output else not as_json
 
 
+def write_rows(batches: Iterable[pl.DataFrame], output: Path) -> int:
+    """Write a file, and say how many rows it has."""
+    sizes: list[int] = []
+    write((sizes.append(len(batch)) or batch for batch in batches), output)  # type: ignore[func-returns-value]
+    tell(f"Wrote {sum(sizes):,} row(s) to {output}.")
+    return sum(sizes)
+
+
 def show_rows(batches: Iterable[pl.DataFrame], output: Path | None, as_json: bool) -> None:
     """A terminal gets as much as fits it, and anything else gets everything."""
-    count, shown = 0, []
-
-    def counted(batch: pl.DataFrame) -> pl.DataFrame:
-        nonlocal count
-        shown.append(batch.head(max(_MOST_ROWS - count, 0)))
-        count += len(batch)
-        return batch
-
     if output:
-        write(map(counted, batches), output)
-        tell(f"Wrote {count:,} row(s) to {output}.")
+        count = write_rows(batches, output)
         if as_json:
             print(json.dumps({"output": str(output), "rows": count}))
     elif as_json or not sys.stdout.isatty():
         write_text(batches, sys.stdout, ".json" if as_json else ".csv")
     else:
+        count, shown = 0, []
         for batch in batches:
-            counted(batch)
+            shown.append(batch.head(max(_MOST_ROWS - count, 0)))
+            count += len(batch)
         frame = pl.concat(shown, how="vertical_relaxed")
         hidden = {"row": count - len(frame), "column": frame.width - _print_table(frame)}
         if more := [f"{number:,} more {name}(s)" for name, number in hidden.items() if number]:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from nearkin import voting
 from nearkin.kernels.vectors import Vector
+from nearkin.learning.adjusting import Adjuster, Poll
 from nearkin.learning.examples import Asked, Examples
 from nearkin.learning.settings import Lesson, Settings
-from nearkin.learning.trend import Basis
 from nearkin.learning.votes import Votes
 from nearkin.search.mixed import Points
 from nearkin.search.protocol import EVERY_ROW, Hits
@@ -53,6 +53,11 @@ class Neighbourhood(NamedTuple):
     rows: NDArray[np.float64]  # [query, hit]: how many rows the case stands for
     own: NDArray[np.intp] | None = None  # [query]: the counted row that it is, to be left out
 
+    @property
+    def values(self) -> NDArray[np.float64]:
+        """The queries' slots."""
+        return self.asked.values[self.queries]
+
     def ballots(self, k: int) -> voting.Ballots:
         """Deal k votes to each query's nearest rows."""
         return voting.first_k(self.hits, self.rows, k)
@@ -65,7 +70,7 @@ class Answers(NamedTuple):
     outcomes: NDArray[Any]  # [answered query]: a label or a number
     shares: NDArray[np.float64]  # [answered query, class]
     ballots: voting.Ballots  # of the answered queries
-    told: NDArray[Any]  # [ballot]: its outcome
+    told: NDArray[Any]  # [ballot]: its outcome, after any adjustment
 
 
 class Cases:
@@ -74,50 +79,51 @@ class Cases:
     So a table with few distinct rows costs little, however many are tied.
     """
 
-    def __init__(self, examples: Examples, design: Design, settings: Settings) -> None:
+    def __init__(
+        self, examples: Examples, design: Design, settings: Settings, fitted: Examples | None = None
+    ) -> None:
+        """Scales, priors and the targets' range come from the `fitted` rows: by default, all."""
         self.examples, self.design, votes = examples, design, design.votes
+        fitted = fitted or examples
         self.is_averaged = not examples.classes and votes.average == "mean"
         begins = examples.begins_run(by_outcome=not self.is_averaged)
+        if examples.groups is not None:
+            begins[1:] |= np.diff(examples.units) != 0
         self._firsts, self.case_of_row = np.flatnonzero(begins), np.cumsum(begins) - 1
-        self.outcomes = np.log(examples.outcomes) if votes.is_log else examples.outcomes
+        self.outcomes = votes.averaged(examples.outcomes)
         self.weights = np.ones(len(begins)) if examples.weights is None else examples.weights
+        self._unit = 1.0 if fitted.weights is None else float(fitted.weights.mean()) or 1.0
         if votes.class_weight or votes.priors:
-            masses = np.bincount(self.outcomes, self.weights, examples.classes).astype(np.float64)
-            self.weights = (
-                self.weights * votes.class_factors(design.class_names, masses)[self.outcomes]
-            )
+            masses = np.bincount(fitted.outcomes, fitted.weights, examples.classes).astype(float)
+            factors = votes.class_factors(design.class_names, masses)
+            self.weights = self.weights * factors[self.outcomes]
+            self._unit = float(masses @ factors) / len(fitted) or 1.0
         self._costs = votes.cost_matrix(design.class_names)
         kept = slice(None) if begins.all() else self._firsts
         geometry = settings.scale, settings.metric, settings.lesson.factors
-        self.finder = finder_for(design.parts, design.pca, *geometry, examples.asked.encoded, kept)
-        self._range = self.outcomes.min(), self.outcomes.max()
-        self._take(settings.lesson)
+        rows = fitted.asked.encoded, examples.asked.encoded.take(kept)
+        self.finder = finder_for(design.parts, design.pca, *geometry, *rows)
+        self._range = votes.averaged(np.array([fitted.outcomes.min(), fitted.outcomes.max()]))
+        self.adjuster = Adjuster(self.finder, settings.lesson, examples.classes, self._range)
         self._rules = (
             EVERY_ROW if examples.keys is None else EVERY_ROW._replace(keys=examples.keys[kept])
         )
 
-    def _take(self, lesson: Lesson) -> None:
-        self.lesson, self._slopes = lesson, np.array(lesson.slopes)
-        if lesson.slopes:
-            self._basis = Basis(self.finder.space.terms)
-            self._heights = np.full(len(self._firsts), np.nan)  # of the trend, once they are needed
-
     def under(self, lesson: Lesson) -> "Cases":
         """Give the same cases under a lesson that has the same factors."""
         other = copy.copy(self)
-        other._take(lesson)
+        other.adjuster = Adjuster(self.finder, lesson, self.examples.classes, self._range)
         return other
 
-    def adjusted(self, around: Neighbourhood, ballots: voting.Ballots, outcomes: Vector) -> Vector:
-        """Move each voter's outcome along the trend to its query, within the targets' range."""
-        if not self.lesson.slopes:
-            return outcomes
-        new = np.unique(ballots.voters[np.isnan(self._heights[ballots.voters])])
-        self._heights[new] = self._basis.heights(self.finder.points.values[new], self._slopes)
-        own = self._basis.heights(around.asked.values[around.queries], self._slopes)
-        return np.clip(
-            outcomes + (own[ballots.queries] - self._heights[ballots.voters]), *self._range
-        )
+    def importance(self, rows: NDArray[np.intp]) -> Vector:
+        """Give how much these rows count in a loss. It is 1 on average."""
+        weights = self.weights[rows]
+        return weights / weights.mean() if weights.any() else np.ones(len(rows))
+
+    @functools.cached_property
+    def deviation(self) -> float:
+        """The targets' mean distance from their mean."""
+        return float(np.abs(self.outcomes - self.outcomes.mean()).mean())
 
     @functools.cached_property
     def whole(self) -> Tally:
@@ -143,22 +149,14 @@ class Cases:
             allowed,
         )
 
-    def predict(
-        self, asked: Asked, settings: Settings, tally: Tally | None = None
-    ) -> Iterator[tuple[NDArray[np.intp], Answers]]:
-        """Yield the places of some answered queries with their answers, until all are tried."""
-        for around in self.around(asked, settings.k, tally or self.whole):
-            answers = self.decide(around, around.ballots(settings.k), settings)
-            yield around.queries[answers.answered], answers
-
     def leave_out(
         self, rows: NDArray[np.intp], k: int, tally: Tally | None = None
     ) -> Iterator[Neighbourhood]:
         """Find the neighbours that stored rows would have if each were not stored."""
         examples, asked = self.examples, self.examples.asked.take(rows)
         tally = tally or self.whole
-        if examples.twins_together or not examples.twin_rows:
-            yield from self.around(asked, k, tally, examples.points[rows])
+        if examples.twins_together or not examples.twin_rows or examples.groups is not None:
+            yield from self.around(asked, k, tally, examples.units[rows])
             return
         for around in self.around(asked, k + 1, tally):
             own = rows[around.queries]
@@ -182,7 +180,7 @@ class Cases:
             allowed=tally.allowed, **asked.spans._asdict() if asked.spans else {}
         )
         if left_out is not None:
-            rules = rules._replace(groups=self.examples.points[self._firsts], left_out=left_out)
+            rules = rules._replace(groups=self.examples.units[self._firsts], left_out=left_out)
         points = self.finder.space.points(asked.encoded, are_queries=True)
         step = _MOST_SHARES // max(self.examples.classes, 1)
         for found, hits in self.finder.nearest(points, k, rules, ranks):
@@ -193,14 +191,12 @@ class Cases:
                 )
 
     def decide(self, around: Neighbourhood, ballots: voting.Ballots, settings: Settings) -> Answers:
-        """Weigh the votes, and count them."""
-        weighed, outcomes = self.weigh(around, ballots, settings)
-        return self.count(around, weighed, self.adjusted(around, ballots, outcomes))
+        """Weigh the votes, adjust them, and count them."""
+        poll = self.adjuster.apply(self.weigh(around, ballots, settings), around.values)
+        return self._count(poll, around.tally)
 
-    def weigh(
-        self, around: Neighbourhood, ballots: voting.Ballots, settings: Settings
-    ) -> tuple[voting.Ballots, NDArray[Any]]:
-        """Also give each ballot's outcome."""
+    def weigh(self, around: Neighbourhood, ballots: voting.Ballots, settings: Settings) -> Poll:
+        """Weigh the votes by their rows' weights and by distance."""
         tally, voters = around.tally, ballots.voters
         outcomes, sizes, masses = tally.outcomes[voters], tally.sizes[voters], tally.masses[voters]
         if around.own is not None:
@@ -212,26 +208,26 @@ class Cases:
             if self.is_averaged:
                 pull = weights / np.where(masses[twins] > 0, masses[twins], np.inf)
                 outcomes[twins] += (outcomes[twins] - self.outcomes[own[twins]]) * pull
-        ballots, bandwidths = (
-            ballots._replace(votes=ballots.votes * (masses / sizes)),
-            self.lesson.bandwidth or self.design.votes.bandwidth,
-        )
+        ballots = ballots._replace(votes=ballots.votes * (masses / sizes))
+        bandwidths: Any = settings.lesson.bandwidth or self.design.votes.bandwidth
         if bandwidths is None and settings.weights in voting.KERNELS:
-            bandwidths = voting.usual_bandwidths(ballots, settings.weights, settings.k)  # type: ignore[assignment]
-        return voting.weigh(ballots, settings.weights, bandwidths=bandwidths), outcomes
+            bandwidths = voting.usual_bandwidths(ballots, settings.weights, settings.k)
+        weighed = voting.weigh(ballots, settings.weights, bandwidths=bandwidths)
+        return Poll(weighed, outcomes, ballots.votes / self._unit)
 
-    def count(
-        self, around: Neighbourhood, weighed: voting.Ballots, outcomes: NDArray[Any]
-    ) -> Answers:
-        """Count votes that have been weighed."""
-        ballots, answered = weighed.counted()
-        outcomes = outcomes if ballots is weighed else outcomes[answered[weighed.queries]]
+    def _count(self, poll: Poll, tally: Tally) -> Answers:
+        (ballots, answered), outcomes = poll.ballots.counted(), poll.outcomes
+        if ballots is not poll.ballots:
+            outcomes = outcomes[answered[poll.ballots.queries]]
         if not self.examples.classes:
             middles = (voting.averages if self.is_averaged else voting.medians)(ballots, outcomes)
             middles = np.exp(middles) if self.design.votes.is_log else middles
             return Answers(answered, middles, np.empty((len(middles), 0)), ballots, outcomes)
-        shares = voting.class_shares(ballots, outcomes, self.examples.classes)
-        labels = voting.winners(ballots, outcomes, around.tally.class_sizes, by_nearest=True)
+        if poll.chances is None:
+            shares = voting.class_shares(ballots, outcomes, self.examples.classes)
+        else:
+            shares = poll.chances[answered]
+        labels = voting.winners(ballots, outcomes, tally.class_sizes, by_nearest=True)
         if self._costs is not None:
             labels = voting.cheapest(shares, self._costs, labels)
         return Answers(answered, labels, shares, ballots, outcomes)

@@ -2,18 +2,24 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin import voting
+from nearkin.kernels.vectors import Vector
 from nearkin.learning.cases import Answers, Cases, Design, Neighbourhood
 from nearkin.learning.examples import Examples
+from nearkin.learning.odds import brier
 from nearkin.learning.settings import Candidates, Settings
 from nearkin.progress import working
+from nearkin.voting.losses import errors_by_k
 
-_MOST_LEFT_OUT = 10_000  # enough rows to rank settings by
+MOST_COMPARED = 30_000  # stored rows: enough to rank geometries by
+_MOST_LEFT_OUT = 10_000  # and these to rank settings by
+_FEWEST_COMPARED = 30  # Below this, chance would choose the geometry.
 
 
 class Trial(NamedTuple):
@@ -31,64 +37,97 @@ def choose(
 
     The Brier score judges the votes, not just the winner, so it is steadier than accuracy.
     """
-    if candidates.size == 1 or not others_available(examples):
+    if len(examples) < _FEWEST_COMPARED:
+        candidates = candidates.defaulted("scale", "metric")
+    if candidates.size == 1 or not examples.others:
         return Cases(examples, design, candidates.first), candidates.first, None
-    candidates = candidates.within(others_available(examples))
+    candidates, sample = candidates.within(examples.others), examples
+    if len(candidates.scale) * len(candidates.metric) > 1:
+        sample = examples.sample(MOST_COMPARED)
+    cases, best, loss = min(compare(sample, design, candidates), key=lambda found: found[2])
+    if sample is examples:
+        return cases, best, loss
+    return choose(examples, design, candidates.in_geometry(best.scale, best.metric))
 
-    def best_of(scale: str, metric: str) -> tuple[Cases, Trial]:
-        own = candidates._replace(scale=(scale,), metric=(metric,))
+
+def compare(
+    examples: Examples, design: Design, candidates: Candidates
+) -> Iterator[tuple[Cases, Settings, float]]:
+    """Yield each geometry's cases, with its best settings and their loss."""
+    for scale, metric in itertools.product(candidates.scale, candidates.metric):
+        own = candidates.in_geometry(scale, metric)
         cases = Cases(examples, design, own.first)
-        return cases, min(try_out(cases, own), key=lambda trial: trial.loss)
-
-    geometries = itertools.product(candidates.scale, candidates.metric)
-    cases, best = min(itertools.starmap(best_of, geometries), key=lambda found: found[1].loss)
-    return cases, best.settings, best.loss
-
-
-def left_out_rows(examples: Examples, most: int = _MOST_LEFT_OUT) -> NDArray[np.intp]:
-    """Pick the rows that settings are tried on."""
-    return np.sort(np.random.default_rng(0).permutation(len(examples.outcomes))[:most])
-
-
-def others_available(examples: Examples) -> int:
-    """Give the fewest rows that are left when one is held out."""
-    return len(examples.points) - int(np.bincount(examples.groups).max())
+        yield cases, *min(_losses_of(cases, own), key=lambda found: found[1])
 
 
 def try_out(
-    cases: Cases, candidates: Candidates, found: Iterable[Neighbourhood] = ()
+    cases: Cases,
+    candidates: Candidates,
+    rows: NDArray[np.intp] | None = None,
+    found: Iterable[Neighbourhood] = (),
 ) -> list[Trial]:
     """Score each k under each weighting. The rows' neighbourhoods may have been `found` already."""
-    rows = left_out_rows(cases.examples)
-    tried = [
-        candidates.first._replace(k=k, weights=weights)
-        for k in candidates.k
-        for weights in candidates.weights
-    ]
+    rows, tried = cases.examples.some(_MOST_LEFT_OUT) if rows is None else rows, _tried(candidates)
     # Rows come back in an order that depends on the search, so they are summed only at the end.
-    results, is_log = np.zeros((len(tried), 3, len(rows))), cases.design.votes.is_log
+    marked, errors = np.full((2, len(tried), len(rows)), np.nan)
     with working("Choosing settings", len(rows)) as advance:
         for around in found or cases.leave_out(rows, max(candidates.k)):
             truths, dealt = cases.examples.outcomes[rows[around.queries]], {}
-            for settings, own in zip(tried, results, strict=True):
+            for place, settings in enumerate(tried):
                 if settings.k not in dealt:
                     dealt = {settings.k: around.ballots(settings.k)}
                 answers = cases.decide(around, dealt[settings.k], settings)
-                truth, places = truths[answers.answered], around.queries[answers.answered]
-                own[0, places], own[1, places] = 1, marks(answers.outcomes, truth)
-                own[2, places] = _losses(answers, truth, is_log)
+                truth, at = truths[answers.answered], (place, around.queries[answers.answered])
+                marked[at], errors[at] = (
+                    marks(answers.outcomes, truth),
+                    _errors(cases, answers, truth),
+                )
             advance(len(around.queries))
-    sums = results.sum(axis=2)
-    # Settings that leave rows unanswered must not win by answering only the easy ones.
-    losses = np.where(
-        sums[:, 0] == sums[:, 0].max(), sums[:, 2] / np.maximum(sums[:, 0], 1), np.inf
-    )
+    means = np.nansum(marked, axis=1) / np.maximum(np.sum(~np.isnan(marked), axis=1), 1)
+    scores = (score_of(mean, bool(cases.examples.classes)) for mean in means)
+    return list(map(Trial, tried, scores, _mean_losses(errors, cases.importance(rows))))
+
+
+def _tried(candidates: Candidates) -> list[Settings]:
     return [
-        Trial(settings, score_of(mark / max(count, 1), cases.examples), loss)
-        for settings, (count, mark, _), loss in zip(
-            tried, sums.tolist(), losses.tolist(), strict=True
-        )
+        candidates.first._replace(k=k, weights=weights)
+        for k, weights in itertools.product(candidates.k, candidates.weights)
     ]
+
+
+def _losses_of(cases: Cases, candidates: Candidates) -> list[tuple[Settings, float]]:
+    """Like `try_out`, but where a vote does not depend on k, one pass serves every k."""
+    classes, ks = cases.examples.classes, np.array(candidates.k)
+    follows_k = not cases.design.votes.bandwidth and set(candidates.weights) & set(voting.KERNELS)
+    if follows_k or any(map(callable, candidates.weights)) or not (classes or cases.is_averaged):
+        return [(trial.settings, trial.loss) for trial in try_out(cases, candidates)]
+    rows, most = cases.examples.some(_MOST_LEFT_OUT), candidates.k[-1]
+    errors = np.empty((len(rows), len(ks), len(candidates.weights)))
+    with working("Choosing settings", len(rows)) as advance:
+        for around in cases.leave_out(rows, most):
+            dealt, truths = around.ballots(most), cases.outcomes[rows[around.queries]] * 1.0
+            for place, weights in enumerate(candidates.weights):
+                poll = cases.weigh(around, dealt, candidates.first._replace(weights=weights))
+                errors[around.queries, :, place] = errors_by_k(
+                    dealt, poll.shares, poll.outcomes * 1.0, truths, classes, ks
+                )
+            advance(len(around.queries))
+    losses = _mean_losses(errors.reshape(len(rows), -1).T, cases.importance(rows))
+    return list(zip(_tried(candidates), losses, strict=True))
+
+
+def _mean_losses(errors: NDArray[np.float64], weights: Vector) -> list[float]:
+    """Settings that leave rows unanswered must not win by answering only the easy ones.
+
+    Nor should rounding decide between settings that give the same answers.
+    """
+    is_answered = np.isfinite(errors)
+    counts, sums = (
+        is_answered.sum(axis=1),
+        np.einsum("sr,r->s", np.where(is_answered, errors, 0), weights),
+    )
+    losses = np.where(counts == counts.max(), np.maximum(sums, 0) / np.maximum(counts, 1), np.inf)
+    return [float(f"{loss:.10g}") for loss in losses]
 
 
 def marks(predicted: NDArray[Any], truth: NDArray[Any]) -> NDArray[np.float64]:
@@ -96,15 +135,12 @@ def marks(predicted: NDArray[Any], truth: NDArray[Any]) -> NDArray[np.float64]:
     return (predicted == truth) * 1.0 if truth.dtype.kind == "i" else (predicted - truth) ** 2
 
 
-def score_of(mean_mark: float, examples: Examples) -> float:
+def score_of(mean_mark: float, classifies: bool) -> float:
     """Turn the mean of `marks` into accuracy or RMSE."""
-    return float(mean_mark) if examples.classes else math.sqrt(mean_mark)
+    return float(mean_mark) if classifies else math.sqrt(mean_mark)
 
 
-def _losses(answers: Answers, truth: NDArray[Any], is_log: bool) -> NDArray[np.float64]:
-    if is_log:
-        return marks(np.log(answers.outcomes), np.log(truth))
-    if truth.dtype.kind != "i":
-        return marks(answers.outcomes, truth)
-    shares = answers.shares
-    return np.einsum("ij,ij->i", shares, shares) - 2 * shares[np.arange(len(truth)), truth] + 1
+def _errors(cases: Cases, answers: Answers, truth: NDArray[Any]) -> NDArray[np.float64]:
+    if cases.examples.classes:
+        return brier(answers.shares, truth)
+    return marks(*map(cases.design.votes.averaged, (answers.outcomes, truth)))

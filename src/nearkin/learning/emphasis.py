@@ -4,124 +4,107 @@ Each row is predicted from its list, with votes of exp(-distance), and the weigh
 squared error. So the cost follows the rows times the length of a list.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.vectors import Vector
-from nearkin.learning.cases import Cases
-from nearkin.learning.settings import Settings
+from nearkin.learning.cases import Cases, Design
+from nearkin.learning.descent import descend
+from nearkin.learning.examples import Examples, deal
+from nearkin.learning.settings import Lesson, Settings
+from nearkin.voting.losses import Lists, soft_error
 
-LISTED = 48  # neighbours
+_LISTED = 48  # neighbours
+_FEWEST_ASKED, _MOST_ASKED, _MOST_TERMS = 30, 4000, 20_000_000
+_PAIRS = 1 << 11  # whose terms are held at one time, so that they stay in the cache
+_ROUNDS = 2  # Better weights bring other neighbours.
 _STEPS = 6  # Stopping early keeps the weights from fitting noise.
-_PULL = 0.25  # towards equal weights, on their logarithms
+_PULLS = 0.6, 1.2  # towards equal weights, on their logarithms. A class tells less than a number.
 _FOLDS = 3
 _WIDEST = 9.0  # logarithm
 
 
-class Lists(NamedTuple):
-    """Rows with their neighbours. Places that are not filled have no votes."""
+def learn(
+    examples: Examples, design: Design, geometry: Settings, is_free: bool
+) -> tuple[Lesson, float]:
+    """Give the weights with their bandwidth, and the share by which they flatter the loss."""
+    cases = Cases(examples, design, geometry)
+    parts = len(cases.finder.space.parts)
+    rows = examples.distinct_among(min(_MOST_ASKED, _MOST_TERMS // (_LISTED * parts)))
+    lists = _list_neighbours(cases, rows, np.ones(parts), geometry)
+    if len(asked := np.flatnonzero(lists.votes.any(axis=1))) < _FEWEST_ASKED:
+        return Lesson(bandwidth=1.0), np.inf
+    sums = lists.terms.sum(axis=1, keepdims=True)
+    if not is_free:  # The user's weights stand, so there is only their common factor to learn.
+        lists = lists._replace(terms=sums)
+    # At the start, a row's votes fall by a few powers of e over its list.
+    reach = np.mean(np.ptp(sums[asked].astype(np.float64) ** (1 / lists.power), axis=2)) or 1
+    start = np.append(np.zeros(lists.terms.shape[1]), lists.power * np.log(3 / reach))
+    learned = _improve(lists, asked, start, _STEPS)
+    for _ in range(_ROUNDS - 1 if is_free else 0):
+        factors = _factors_of(learned)
+        cases = Cases(examples, design, geometry._replace(lesson=Lesson(tuple(factors))))
+        lists = _list_neighbours(cases, rows, factors, geometry)
+        learned = _improve(lists, asked := np.flatnonzero(lists.votes.any(axis=1)), learned, _STEPS)
+    factors = _factors_of(learned)
+    usual = float(factors.mean())
+    lesson = Lesson(tuple((factors / usual).tolist()) * is_free, usual ** (-1 / lists.power))
+    folds = deal(examples.units[rows[asked]], lists.truths[asked], _FOLDS)
+    return lesson, _flattery(lists, asked, folds, start, learned)
 
-    terms: NDArray[np.float32]  # [row, place, part]: each at a weight of 1
-    votes: NDArray[np.float64]  # [row, place]
-    outcomes: NDArray[Any]  # [row, place]
-    truths: NDArray[Any]  # [row]
-    classes: int
-    power: int
 
-    def take(self, rows: Any) -> "Lists":
-        """Give some of the rows."""
-        return Lists(
-            self.terms[rows],
-            self.votes[rows],
-            self.outcomes[rows],
-            self.truths[rows],
-            self.classes,
-            self.power,
-        )
-
-
-def list_neighbours(
+def _list_neighbours(
     cases: Cases, rows: NDArray[np.intp], factors: Vector, plain: Settings
 ) -> Lists:
     """Leave out each of these rows, from cases whose terms have these factors."""
-    shape, plain = (len(rows), LISTED), plain._replace(k=LISTED, weights="uniform")
-    terms, votes = np.zeros((*shape, len(factors)), np.float32), np.zeros(shape)
-    outcomes = np.zeros(shape, cases.outcomes.dtype)
-    for around in cases.leave_out(rows, LISTED):
-        ballots, told = cases.weigh(around, around.ballots(LISTED), plain)
+    plain, classes = plain._replace(k=_LISTED, weights="uniform"), cases.examples.classes
+    terms = np.zeros((len(rows), len(factors), _LISTED), np.float32)
+    (votes, outcomes), truths = np.zeros((2, len(rows), _LISTED)), cases.outcomes[rows] * 1.0
+    for around in cases.leave_out(rows, _LISTED):
+        ballots, told, *_ = cases.weigh(around, around.ballots(_LISTED), plain)
         places = np.arange(len(told)) - ballots.starts[ballots.queries]
-        kept = places < LISTED
-        queries = around.queries[ballots.queries[kept]]
-        at = queries, places[kept]
-        terms[at] = np.minimum(
-            cases.finder.terms(around.asked, queries, ballots.voters[kept]) / factors, 1e20
-        )
-        votes[at], outcomes[at] = ballots.votes[kept], told[kept]
-    lists = Lists(
-        terms,
-        votes,
-        outcomes,
-        cases.outcomes[rows],
-        cases.examples.classes,
-        cases.finder.space.terms.power,
-    )
-    return lists.take(votes.any(axis=1))
+        kept = places < _LISTED
+        queries, places = around.queries[ballots.queries[kept]], places[kept]
+        votes[queries, places], outcomes[queries, places] = ballots.votes[kept], told[kept]
+        voters = ballots.voters[kept]
+        for some in (slice(start, start + _PAIRS) for start in range(0, len(voters), _PAIRS)):
+            own = cases.finder.terms(around.asked, queries[some], voters[some])
+            terms[queries[some], :, places[some]] = np.minimum(own / factors, 1e20)
+    if not classes:  # A few huge targets should not decide the weights.
+        middle, spread = np.median(truths), truths.std() or 1
+        outcomes, truths = (np.arcsinh((each - middle) / spread) for each in (outcomes, truths))
+    power = cases.finder.space.terms.power
+    return Lists(terms, votes, outcomes, truths, cases.importance(rows), classes, power)
 
 
-def factors_of(logarithms: Vector) -> Vector:
+def _factors_of(logarithms: Vector) -> Vector:
     """The last logarithm is common to all, and sets how fast votes fall away."""
     return np.exp(np.clip(logarithms[:-1], -_WIDEST, _WIDEST) + np.clip(logarithms[-1], -25, 25))
 
 
-def descend(lists: Lists, start: Vector, steps: int = _STEPS) -> Vector:
-    """Give better logarithms."""
-    from scipy.optimize import minimize  # It is slow to import.
+def _improve(lists: Lists, rows: NDArray[np.intp], start: Vector, steps: int) -> Vector:
+    pull = _PULLS[bool(lists.classes)]
 
     def objective(logarithms: Vector) -> tuple[float, Vector]:
-        loss, slopes = _loss(lists, factors_of(logarithms))
+        loss, slopes = soft_error(lists, rows, factors := _factors_of(logarithms))
         # As a likelihood, the error outweighs the pull more as rows grow, whatever its units.
-        half, own = len(lists.truths) / 2, logarithms[:-1]
-        slopes = slopes * half / loss
-        return half * np.log(loss) + _PULL * np.sum(own**2), np.append(
-            slopes + 2 * _PULL * own, slopes.sum()
-        )
+        half, own, loss = len(rows) / 2, logarithms[:-1], max(loss, 0) + 1e-9 * len(rows)
+        slopes = slopes * factors * half / loss
+        pulled = np.append(slopes + 2 * pull * own, slopes.sum())
+        return half * np.log(loss) + pull * own @ own, pulled
 
-    return minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": steps}).x
+    return descend(objective, start, steps)[0]
 
 
-def flattery(lists: Lists, start: Vector, learned: Vector) -> float:
-    """Estimate by how much a row's mean loss is lower for its having helped to learn."""
-    folds, unseen = np.arange(len(lists.truths)) % _FOLDS, 0.0
-    for fold in range(_FOLDS):
-        own = descend(lists.take(folds != fold), start, 2 * _STEPS)
-        unseen += _loss(lists.take(folds == fold), factors_of(own))[0]
+def _flattery(
+    lists: Lists, rows: NDArray[np.intp], folds: NDArray[np.int64], start: Vector, learned: Vector
+) -> float:
+    """Estimate by what share the loss is lower for the rows' having helped to learn."""
+    unseen = 0.0
+    for fold in range(folds.max() + 1):
+        others = rows[folds != fold]
+        own = _improve(lists, others, start, _ROUNDS * _STEPS) if len(others) else start
+        unseen += soft_error(lists, rows[folds == fold], _factors_of(own))[0]
+    seen = soft_error(lists, rows, _factors_of(learned))[0] + 1e-3 * len(rows)
     # Learning from fewer rows overstates it.
-    return max(unseen - _loss(lists, factors_of(learned))[0], 0) / len(folds) * (1 - 1 / _FOLDS)
-
-
-def _loss(lists: Lists, factors: Vector) -> tuple[float, Vector]:
-    """Give the summed squared error, and its slope in each factor's logarithm."""
-    count = len(lists.truths)
-    sums = (
-        np.einsum("rpt,t->rp", lists.terms, factors.astype(np.float32)).astype(np.float64) + 1e-30
-    )
-    distances = np.where(lists.votes > 0, sums ** (1 / lists.power), np.inf)
-    shares = lists.votes * np.exp(distances.min(axis=1, keepdims=True) - distances)
-    shares /= shares.sum(axis=1, keepdims=True)
-    if lists.classes:
-        cells = np.arange(count)[:, None] * lists.classes + lists.outcomes
-        errors = np.bincount(cells.ravel(), shares.ravel(), count * lists.classes)
-        errors[np.arange(count) * lists.classes + lists.truths] -= 1
-        blame = errors[cells]
-    else:
-        errors = np.sum(shares * lists.outcomes, axis=1) - lists.truths
-        blame = errors[:, None] * (lists.outcomes - lists.truths[:, None])
-    by_distance = -2 * shares * (blame - np.sum(shares * blame, axis=1, keepdims=True))
-    by_sum = by_distance * sums ** (1 / lists.power - 1) / lists.power
-    loss = float(np.sum(errors**2)) + 1e-300
-    size = np.abs(by_sum).max() or 1  # so that float32 holds them
-    return loss, np.einsum(
-        "rp,rpt->t", (by_sum / size).astype(np.float32), lists.terms
-    ) * factors * size
+    return max(unseen / seen - 1, 0) * (1 - 1 / _FOLDS)

@@ -17,8 +17,23 @@ class Lesson(NamedTuple):
 
     factors: tuple[float, ...] = ()  # for each part of the space: what multiplies its term
     bandwidth: float | None = None
-    slopes: tuple[float, ...] = ()  # of the trend, for each coordinate of its basis
+    slopes: tuple[float, ...] = ()  # of the trend: for each class if any, and each coordinate
     doubt: float = 1.0  # how much larger errors are on new rows than under leave-one-out
+    nugget: float | None = None  # see `kriging`
+    reach: float = 1.0
+    calibration: tuple[float, ...] = ()  # see `odds`
+
+    @property
+    def adjusts(self) -> bool:
+        """Whether the neighbours' outcomes or votes are changed."""
+        return bool(self.slopes or self.nugget or self.calibration)
+
+    @property
+    def kept(self) -> list[str]:
+        """Name its parts."""
+        moves = self.slopes or self.nugget
+        parts = {"weights": self.factors, "adjustment": moves, "calibration": self.calibration}
+        return [name for name, part in parts.items() if part]
 
 
 class Settings(NamedTuple):
@@ -39,9 +54,7 @@ class Candidates(NamedTuple):
     scale: tuple[str, ...]
     metric: tuple[str, ...]
     learns: bool = False
-    open: tuple[
-        str, ...
-    ] = ()  # what the user left to us: settings, and "columns" for their weights
+    open: tuple[str, ...] = ()  # the settings left to us, and "columns" for their weights
     lesson: Lesson = Lesson()
 
     @property
@@ -49,15 +62,26 @@ class Candidates(NamedTuple):
         """How many combinations there are."""
         return len(self.k) * len(self.weights) * len(self.scale) * len(self.metric)
 
-    def only(self, settings: Settings) -> "Candidates":
-        """Narrow them to one."""
+    @classmethod
+    def only(cls, settings: Settings) -> "Candidates":
+        """Give just these settings."""
         k, weights, scale, metric, lesson = settings
-        return Candidates((k,), (weights,), (scale,), (metric,), lesson=lesson)
+        return cls((k,), (weights,), (scale,), (metric,), lesson=lesson)
 
     @property
     def first(self) -> Settings:
         """The settings to use if there is nothing to choose between, or by."""
         return Settings(self.k[0], self.weights[0], self.scale[0], self.metric[0], self.lesson)
+
+    def in_geometry(self, scale: str, metric: str) -> "Candidates":
+        """Leave only k and the weights to choose."""
+        return self._replace(scale=(scale,), metric=(metric,))
+
+    def defaulted(self, *names: str) -> "Candidates":
+        """Keep only the first value of these settings, unless the user gave them."""
+        return self._replace(
+            **{name: getattr(self, name)[:1] for name in names if name in self.open}
+        )
 
     def within(self, rows: int) -> "Candidates":
         """Drop each k that is more than the rows, short of dropping them all."""
@@ -79,8 +103,8 @@ def as_candidates(
     candidates = Candidates(
         tuple(sorted(set(map(int, ks)))),
         _several("weights", weights, KERNELS[:1] if has_bandwidth else WEIGHTINGS[:2]),
-        _several("scale", scale, ("standard",)),
-        _several("metric", metric, ("euclidean",)),
+        _several("scale", scale, ("standard", "rank", "minmax")),
+        _several("metric", metric, ("euclidean", "manhattan")),
     )
     given = {"k": k, "weights": has_bandwidth or weights, "scale": scale, "metric": metric}
     candidates = candidates._replace(

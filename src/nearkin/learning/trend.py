@@ -1,13 +1,16 @@
 """A linear trend, by which each neighbour's target is adjusted to the query's own values."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics.mixed import Terms
+from nearkin.tables.scaling import Matrix
 
 _MOST_NUMBERS, _MOST_LEVELS = 200, 300
-_PENALTIES = 10 ** np.arange(-1, 6, 0.5)
+_PENALTIES = 10 ** np.arange(-3, 6, 0.5)
 _BATCH = 1 << 14
 
 
@@ -37,24 +40,48 @@ class Basis:
         np.put_along_axis(result, self._places[levels], 1, axis=1)
         return result[:, :-1]
 
-    def heights(self, values: NDArray[np.float64], slopes: Vector) -> Vector:
-        """Give the trend at each point, with the same bits in any company."""
+    def heights(self, values: NDArray[np.float64], slopes: Matrix) -> Matrix:
+        """Give each trend at each point, with the same bits in any company."""
         batches = np.array_split(values, len(values) // _BATCH + 1)
-        return np.concatenate([np.sum(self.coordinates(each) * slopes, axis=1) for each in batches])
+        return np.concatenate(
+            [np.einsum("pc,tc->pt", self.coordinates(each), slopes) for each in batches]
+        )
 
 
-def fit_slopes(offsets: NDArray[np.float64], errors: Vector) -> tuple[Vector, float]:
-    """Explain errors by how rows lie from their neighbours, and give the mean squared error left.
+class Fit(NamedTuple):
+    """A ridge regression."""
 
-    It is ridge regression, with the penalty that does best on each row when that is left out.
+    slopes: Vector
+    loss: float  # the mean squared error on rows that are left out
+    flattery: float  # how much lower that is on the rows that were fitted
+
+
+def fit_slopes(offsets: Matrix, errors: Vector, units: NDArray[np.int64], roles: int = 2) -> Fit:
+    """Explain errors by how rows lie from their neighbours.
+
+    It is ridge regression, with the penalty that does best on each unit when that is left out.
+    A row has two `roles` in the fit: as a query, and as its neighbours' neighbour.
     """
     squares, axes = np.linalg.eigh(offsets.T @ offsets)
-    turned = offsets @ axes
-    along, best = errors @ turned, (np.zeros(len(axes)), float(np.mean(errors**2)))
-    for penalty in _PENALTIES:
-        inverses = 1 / (np.maximum(squares, 0) + penalty)
-        # A row counts twice: as a query, and as its neighbours' neighbour.
-        leverages = np.minimum(2 * turned**2 @ inverses, 0.9)
-        loss = float(np.mean(((errors - turned @ (along * inverses)) / (1 - leverages)) ** 2))
-        best = (axes @ (along * inverses), loss) if loss < best[1] else best
-    return best
+    turned, inverses = offsets @ axes, 1 / (np.maximum(squares, 0)[:, None] + _PENALTIES)
+    solutions = (errors @ turned)[:, None] * inverses  # [axis, penalty]
+    left = errors[:, None] - turned @ solutions
+
+    def if_left_out(rests: Matrix, places: Matrix, sizes: Any = 1) -> Matrix:
+        return rests / np.maximum(1 - sizes * (places**2 @ inverses), 1e-9) ** roles
+
+    _, members, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    if len(sizes) == len(units):
+        unseen = if_left_out(left, turned)
+    else:  # What a unit's rows share leaves with all of them, and the rest with each alone.
+        order, starts = np.argsort(members, kind="stable"), np.cumsum(sizes) - sizes
+        rests, places = (
+            np.add.reduceat(each[order], starts) / sizes[:, None] for each in (left, turned)
+        )
+        unseen = if_left_out(rests, places, sizes[:, None])[members]
+        unseen += if_left_out(left - rests[members], turned - places[members])
+    losses, untaught = np.mean(unseen**2, axis=0), float(np.mean(errors**2))
+    if not losses[best := losses.argmin()] < untaught:
+        return Fit(np.zeros(len(axes)), untaught, 0.0)
+    loss = float(losses[best])
+    return Fit(axes @ solutions[:, best], loss, loss - float(np.mean(left[:, best] ** 2)))

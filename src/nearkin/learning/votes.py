@@ -24,6 +24,10 @@ class Votes(NamedTuple):
     is_log: bool = False
     bandwidth: float | None = None
 
+    def averaged(self, targets: NDArray[Any]) -> NDArray[Any]:
+        """Give targets in the form that is averaged."""
+        return np.log(targets) if self.is_log else targets
+
     def class_factors(self, names: list[str], masses: NDArray[np.float64]) -> NDArray[np.float64]:
         """Give what each class's votes are multiplied by, given its rows' summed weights."""
         factors = np.array([(self.class_weight or {}).get(name, 1.0) for name in names])

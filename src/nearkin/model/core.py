@@ -10,9 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.errors import BadCell, InputError, choices, note, renumbered
+from nearkin.kernels.vectors import Vector
 from nearkin.learning.cases import Cases, Design, Tally
-from nearkin.learning.examples import Asked, arrange
-from nearkin.learning.intervals import Margins
+from nearkin.learning.conformal import Margins
+from nearkin.learning.examples import Asked, Examples
+from nearkin.learning.forecast import forecast, left_out
 from nearkin.learning.settings import Lesson, Settings
 from nearkin.learning.teaching import settle
 from nearkin.model.recipe import Recipe
@@ -24,9 +26,9 @@ from nearkin.tables.kinds import plain_type, stored_types
 from nearkin.tables.reading import batches_of, conform
 from nearkin.tables.rules import Rules, ruled_columns
 from nearkin.tables.target import Target, label_text
-from nearkin.tables.values import numbers_of
+from nearkin.tables.values import Levels, numbers_of
 
-_BATCH_ROWS = 100_000
+_BATCH_ROWS, _MOST_MEASURED = 100_000, 2000
 
 
 class Core:
@@ -47,10 +49,19 @@ class Core:
         if recipe.votes.is_log and (is_bad := target.outcomes <= 0).any():
             fault = f"{target.outcomes[is_bad][0]:g}, which has no logarithm,"
             raise BadCell(str(recipe.target), int(is_bad.argmax()), fault, "Turn log_target off")
-        keys, weights = self.rules.keys if self.rules else None, self._row_weights()
-        self.examples = arrange(
-            self._encode(frame), keys, target.outcomes, weights, len(names), recipe.twins
-        )
+        places = np.arange(len(frame))
+        self.examples = Examples(
+            asked=self._encode(frame),
+            outcomes=target.outcomes,
+            rows=places,
+            points=places,
+            keys=self.rules.keys if self.rules else None,
+            times=None if recipe.time is None else numbers_of(frame.get_column(recipe.time)),
+            groups=self._groups(),
+            weights=self._row_weights(),
+            classes=len(names),
+            twins=recipe.twins,
+        ).arranged()
         self.design = Design(self._encoder.parts, recipe.pca, recipe.votes, names)
         if settings is None:
             self.cases, self.settings = settle(self.examples, self.design, recipe.candidates)
@@ -90,28 +101,65 @@ class Core:
         tally, known = self.meeting(where)[1], self._margins
         if where not in known:
             known = {None: known[None]} if None in known else {}
-            self._margins = known = known | {where: Margins.of(self.cases, self.settings, tally)}
+            self._margins = known = known | {where: Margins(self.cases, self.settings, tally)}
         return known[where]
+
+    def plain_distances(self, asked: Asked, where: str | None) -> Vector:
+        """Give each query's distance to its nearest eligible row, with nothing learned or clipped.
+
+        Under learned weights, a row can be unlike all others and yet seem near.
+        """
+        (cases, settings), tally = self._plain, self.meeting(where)[1]
+        return forecast(cases, settings, cases.around(asked, 1, tally), asked.size).nearest
+
+    @functools.cached_property
+    def usual_distances(self) -> Vector:
+        """The `plain_distances` of some stored rows, each left out."""
+        found = left_out(*self._plain, self.examples.some(_MOST_MEASURED))
+        return found.nearest[found.voters > 0]
+
+    @functools.cached_property
+    def _plain(self) -> tuple[Cases, Settings]:
+        settings = self.recipe.candidates.first._replace(k=1, weights="uniform")
+        if settings[2:] == self.settings[2:]:
+            return self.cases, settings
+        return Cases(self.examples, self.design, settings), settings
+
+    def as_targets(self, outcomes: NDArray[Any]) -> pl.Series:
+        """Turn labels into classes."""
+        return pl.Series(outcomes) if self.classes is None else self.classes.gather(outcomes)
+
+    @functools.cached_property
+    def column_weights(self) -> dict[str, float]:
+        """What each column's term is multiplied by."""
+        weights: dict[str, float] = {}
+        for part in self.cases.finder.space.parts:
+            weights[part.column.name] = weights.get(part.column.name, 0) + part.column.weight
+        return weights
 
     @functools.cached_property
     def example_of_row(self) -> NDArray[np.intp]:
         """Each stored row's place among the examples."""
         return np.argsort(self.examples.rows)
 
-    def questions(self, rows: Any) -> Iterator[tuple[pl.DataFrame, Asked]]:
+    def questions(
+        self, rows: Any, with_target: bool = False
+    ) -> Iterator[tuple[pl.DataFrame, Asked]]:
         """Read rows with the stored types, a batch at a time. There is one batch at least."""
-        start, fitted = 0, self.recipe.spelling
+        start, fitted, types = 0, self.recipe.spelling, self.types
+        if with_target and (target := self.recipe.target):
+            types = types | {target: plain_type(self.stock.frame, target)}
         if file := as_file(rows):
             batches: Any = batches_of(file, self.stock.frame.columns)
         else:  # Loose cells have no spelling of their own.
-            whole = as_frame(rows, self.recipe.offered)
+            whole = as_frame(rows, None if with_target else self.recipe.offered)
             slices = list(whole.iter_slices(_BATCH_ROWS)) or [whole]
             batches = ((each, fitted, False) for each in slices)
         used = None  # A file may show its own spelling, but only at its start.
         for given, spelling, _ in batches:
             with renumbered(start.__add__):
                 frame, used = conform(
-                    self._named(given, not start), self.types, used or spelling, fitted
+                    self._named(given, types, not start), types, used or spelling, fitted
                 )
                 asked = self._encode(frame)
             for option in "decimal", "dayfirst":
@@ -126,22 +174,29 @@ class Core:
             yield frame, asked
             start += len(frame)
 
-    def _named(self, frame: pl.DataFrame, is_first: bool) -> pl.DataFrame:
-        absent = [name for name in self.types if name not in frame.columns]
+    def _named(self, frame: pl.DataFrame, types: dict[str, Any], is_first: bool) -> pl.DataFrame:
+        absent = [name for name in types if name not in frame.columns]
         if absent and all(re.fullmatch(r"column_\d+", name) for name in frame.columns):
             for names in self.recipe.offered, self.stock.frame.columns:
-                if len(names) == frame.width:
+                if len(names) == frame.width and set(types) <= set(names):
                     if is_first:
                         note("The columns have no names, so they were taken in the fitted order.")
                     return frame.rename(dict(zip(frame.columns, names, strict=True)))
         if absent:
-            others = [name for name in frame.columns if name not in self.types] or frame.columns
+            others = [name for name in frame.columns if name not in types] or frame.columns
             hint = choices(absent[0], others, "The rows have")
             raise InputError(f"There is no column {absent[0]!r}, which the model needs. {hint}")
         return frame
 
     def _encode(self, frame: pl.DataFrame) -> Asked:
         return Asked(self._encoder.encode(frame), self.rules.spans(frame) if self.rules else None)
+
+    def _groups(self) -> NDArray[np.int64] | None:
+        if (name := self.recipe.group) is None:
+            return None
+        column = self.stock.frame.get_column(name)
+        # Rows that lack one may belong together, and holding them so can never flatter.
+        return np.nan_to_num(Levels(column).codes(column), nan=-1).astype(np.int64) + 1
 
     def _row_weights(self) -> NDArray[np.float64] | None:
         if (name := self.recipe.sample_weight) is None:

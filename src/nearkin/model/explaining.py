@@ -53,8 +53,11 @@ def _explained(core: Core, members: Members, around: Neighbourhood, most: int) -
     )
     # Rows can be summed if they have one outcome, or if only their mean matters.
     alike = ["query"] if cases.is_averaged else ["query", "outcome"]
-    sums = pl.col("weight", "votes", "rows", "pull", "shift").sum(), pl.col("distance").first()
-    summed = items.filter(~pl.col("is_listed")).group_by(alike, maintain_order=True).agg(*sums)
+    sums = pl.col("weight", "votes", "rows", "pull", "shift").sum()
+    firsts = pl.col("distance", "held_back").first()
+    summed = (
+        items.filter(~pl.col("is_listed")).group_by(alike, maintain_order=True).agg(sums, firsts)
+    )
     outcomes = (
         (summed["pull"] / summed["weight"]).fill_nan(None)
         if cases.is_averaged
@@ -70,7 +73,9 @@ def _explained(core: Core, members: Members, around: Neighbourhood, most: int) -
         if core.classes is None
         else [pl.col("votes").sum().over("query", "outcome").alias("class_votes")]
     )
-    adjustments = ["adjustment"] * bool(cases.lesson.slopes)
+    adjustments = ["adjustment"] * core.settings.lesson.adjusts
+    adjustments += ["held_back"] * bool(core.settings.lesson.calibration)
+    learned = core.column_weights if core.settings.lesson.factors else {}
     return result.select(
         "query",
         "id",
@@ -82,19 +87,20 @@ def _explained(core: Core, members: Members, around: Neighbourhood, most: int) -
         "votes",
         *counts,
         *names,
+        *(pl.lit(weight).alias(f"weight_{name}") for name, weight in learned.items()),
     )
 
 
 def _items(core: Core, members: Members, around: Neighbourhood, most: int) -> pl.DataFrame:
     """Give the first rows of each case, and one more item for the rest of it."""
     cases, dealt = core.cases, around.ballots(core.settings.k)
-    weighed, outcomes = cases.weigh(around, dealt, core.settings)
+    weighed = cases.weigh(around, dealt, core.settings)
+    adjusted, outcomes = cases.adjuster.apply(weighed, around.values), weighed.outcomes
     queries, sizes, masses = (
         dealt.queries,
         around.tally.sizes[dealt.voters],
         around.tally.masses[dealt.voters],
     )
-    turnouts = np.bincount(queries, weighed.votes)[queries]
     ballots, examples = members.first(dealt.voters, most)
     weights, own = cases.weights[examples], cases.outcomes[examples]
     rest = np.flatnonzero(sizes > most)
@@ -102,7 +108,7 @@ def _items(core: Core, members: Members, around: Neighbourhood, most: int) -> pl
     rest_pulls = (masses * outcomes - np.bincount(ballots, weights * own, len(masses)))[rest]
     rows = np.append(np.ones(len(ballots)), sizes[rest] - most)
     ballots, nothing = np.append(ballots, rest), np.full(len(rest), -1)
-    per_mass = (weighed.votes / np.where(weighed.votes > 0, masses * turnouts, 1))[ballots]
+    per_mass = (adjusted.shares / np.where(masses > 0, masses, 1))[ballots]
     items = {
         "query": around.queries[queries[ballots]],
         "case": dealt.voters[ballots],
@@ -115,6 +121,11 @@ def _items(core: Core, members: Members, around: Neighbourhood, most: int) -> pl
         "weight": per_mass * np.append(weights, rest_weights),
         "pull": per_mass * np.append(weights * own, rest_pulls),
     }
-    items["adjustment"] = (cases.adjusted(around, dealt, outcomes) - outcomes)[ballots] * 1.0
+    changes, held_back = (adjusted.outcomes - outcomes) * 1.0, np.zeros(len(around.queries))
+    if adjusted.chances is not None:
+        changes = adjusted.shares / np.where(weighed.shares > 0, weighed.shares, 1)
+        has_no_voter = weighed.sums(weighed.shares, core.examples.classes) == 0
+        held_back = np.sum(adjusted.chances * has_no_voter, axis=1)
+    items["adjustment"], items["held_back"] = changes[ballots], held_back[queries[ballots]]
     items["shift"] = items["adjustment"] * items["weight"]
     return pl.DataFrame(items).with_columns(pl.col("example", "id_rank").replace(-1, None))

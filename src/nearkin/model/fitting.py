@@ -10,8 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.errors import InputError, choices, note, renumbered
-from nearkin.learning.examples import TWIN_RULES
+from nearkin.learning.leaks import leaking
 from nearkin.learning.settings import as_candidates
+from nearkin.learning.twins import TWIN_RULES
 from nearkin.learning.votes import as_votes
 from nearkin.model.core import Core
 from nearkin.model.intake import Intake, take_in
@@ -20,6 +21,7 @@ from nearkin.model.recipe import NO_TASK, Recipe
 from nearkin.model.roles import Roles, cast_roles
 from nearkin.model.stock import Stock, as_ids
 from nearkin.progress import working
+from nearkin.report.wording import leak_warning
 from nearkin.tables.features import TOKEN_KINDS, Column
 from nearkin.tables.frames import as_frame, free_name, is_pandas
 from nearkin.tables.kinds import declared_columns, settle_columns, stored_types, weighted
@@ -43,6 +45,7 @@ def fit(
     time: str | None = None,
     max_age: float | str | datetime.timedelta | None = None,
     same: str | Iterable[str] | None = None,
+    group: str | None = None,
     twins: str = "auto",
     k: int | str | Iterable[int] = "auto",
     metric: str | Iterable[str] = "auto",
@@ -76,13 +79,14 @@ def fit(
         time: A column of dates or numbers. Neighbours must be strictly earlier.
         max_age: And no more than this much earlier: days, a timedelta, or such as "6mo".
         same: Columns that neighbours must agree on.
+        group: A column, such as a patient or an owner, whose rows validation holds out together.
         twins: Whether validation holds out rows with identical features "together" or "apart".
             "auto" holds them together unless the columns are so coarse that repeats are natural.
         k: How many neighbours vote. "auto" tries values from 1 to 100.
         metric: "euclidean", "manhattan", "gower", or for numbers another, such as "cosine".
         weights: "uniform", "distance", a kernel such as "gaussian", or a function that maps each
             of an array of distances to its weight. "auto" tries the first two.
-        scale: "standard", "minmax", "robust", "rank" or "none". "auto" is "standard".
+        scale: "standard", "minmax", "robust", "rank", "blend" or "none".
         bandwidth: A kernel's width. By default it follows each query's k-th distance.
         sample_weight: A column, or a number for each row, that multiplies its vote.
         class_weight: For any class, what multiplies its votes; or "balanced".
@@ -90,8 +94,8 @@ def fit(
         costs: The cost of mistakes, as {(true_class, answer): cost}. The others cost 1.
         average: The neighbours' "mean" or "median".
         log_target: Average the target's logarithm, as suits prices.
-        learn: Whether to learn column weights and, for a mean, an adjustment of each neighbour's
-            target. Each is kept only where it beats the plain rule, which False promises.
+        learn: Whether to learn column weights, an adjustment of each neighbour, and calibrated
+            probabilities. Each is kept only where it beats the plain rule, which False promises.
     """
     kinds, column_weights = _as_dict(kinds, "kinds"), _as_dict(column_weights, "column_weights")
     if twins not in TWIN_RULES:
@@ -107,7 +111,7 @@ def fit(
         intake = take_in(table, [*names, *wordy], levels + [target] * (task == "classify"))
     if sample_weight is not None and not isinstance(sample_weight, str):
         intake, sample_weight = _with_weights(intake, sample_weight)
-    rules = {"time": time, "same": same, "sample_weight": sample_weight}
+    rules = {"time": time, "same": same, "sample_weight": sample_weight, "group": group}
     roles = cast_roles(
         intake, target=target, id=id, ignore=ignore, kinds=kinds, weights=column_weights, **rules
     )
@@ -147,6 +151,8 @@ def fit(
         candidates = candidates._replace(
             learns=bool(learn), open=candidates.open + ("columns",) * is_even
         )
+        if task == NO_TASK:
+            candidates = candidates.defaulted("scale", "metric")
         if task == NO_TASK and len(candidates.scale) * len(candidates.metric) > 1:
             raise InputError("With no target, nothing can choose a scale or a metric. Give one.")
         recipe = Recipe(
@@ -166,11 +172,15 @@ def fit(
             candidates=candidates,
             spelling=intake.spelling,
             written=intake.written(str(roles.target)) if names else {},
+            group=roles.group,
             gives_pandas=is_pandas(table),
         )
         stock = Stock(frame, ids, intake.objects and [intake.objects[row] for row in rows])
         del intake  # A file's cells take more memory than all the rest.
-        return Model(Core(stock, recipe, candidates.first if task == NO_TASK else None))
+        core = Core(stock, recipe, candidates.first if task == NO_TASK else None)
+    if roles.target is not None and (leaks := leaking(core.examples, core.design.parts)):
+        note(leak_warning(leaks, roles.target))
+    return Model(core)
 
 
 def _as_dict(given: Any, name: str) -> Mapping[Any, Any]:
@@ -213,12 +223,13 @@ def _typed(
     if roles.sample_weight:
         types[roles.sample_weight] = pl.Float64()
     frame = conform(frame, types, spelling)[0]
-    for name in roles.ruled:
+    for name in filter(None, dict.fromkeys([*roles.ruled, roles.group])):
         column = without_nan(frame.get_column(name))
         if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Null):
             raise InputError(f"A rule needs single values, but {name!r} holds {column.dtype}.")
         if column.has_nulls():
-            note(f"{column.null_count():,} row(s) have no {name!r}, so are never eligible.")
+            fate = "are never eligible" if name in roles.ruled else "count as one group"
+            note(f"{column.null_count():,} row(s) have no {name!r}, so {fate}.")
     return pl.DataFrame([each for each in frame if each.dtype != pl.Object])
 
 

@@ -2,22 +2,24 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from nearkin.errors import InputError
-from nearkin.learning.intervals import check_coverage
-from nearkin.learning.report import Report
-from nearkin.model import store
+from nearkin.learning.abstention import as_limits
+from nearkin.learning.conformal import as_coverage
+from nearkin.learning.validation import FOLDS
+from nearkin.model import auditing, store
 from nearkin.model.core import Core
 from nearkin.model.evaluating import report_on
 from nearkin.model.explaining import explanations
 from nearkin.model.members import Members
-from nearkin.model.predicting import predictions
+from nearkin.model.predicting import Request, predictions
 from nearkin.model.recommending import Recommender
 from nearkin.progress import working
+from nearkin.report import Report
 from nearkin.tables.finders import scale_under
 from nearkin.tables.frames import as_row, free_name, is_pandas, to_pandas
 from nearkin.tables.reading import whole_numbers
@@ -25,6 +27,8 @@ from nearkin.tables.values import MICROSECONDS_A_DAY, without_nan
 from nearkin.voting import Weighting
 
 _TIES = 20
+_Coverage: TypeAlias = float | str | None
+_Abstain: TypeAlias = bool | Mapping[str, float]
 
 
 class Model:
@@ -68,10 +72,7 @@ class Model:
     @property
     def column_weights(self) -> dict[str, float]:
         """What each column's term is multiplied by: as given, or as learned."""
-        weights: dict[str, float] = {}
-        for part in self._core.cases.finder.space.parts:
-            weights[part.column.name] = weights.get(part.column.name, 0) + part.column.weight
-        return weights
+        return dict(self._core.column_weights)
 
     @property
     def k(self) -> int:
@@ -93,8 +94,15 @@ class Model:
         """The distance between scaled rows."""
         return self._core.settings.metric
 
-    def predict(self, rows: Any, where: str | None = None, coverage: float | None = 0.9) -> Any:
-        """Give `prediction` for each row, then each class's share as `p_<class>`, or `low`, `high`.
+    def predict(
+        self,
+        rows: Any,
+        where: str | None = None,
+        coverage: _Coverage = "auto",
+        *,
+        abstain: _Abstain = False,
+    ) -> Any:
+        """Give `prediction` for each row, then each class's probability or else `low` and `high`.
 
         Columns are matched by name, and others are ignored. Where a row can lack an answer, as
         under `where`, `same` or `time`, its prediction is null and `reason` says why.
@@ -102,24 +110,34 @@ class Model:
         Args:
             rows: A table in any form that `fit` takes. The result is pandas for pandas.
             where: A SQL condition that the neighbours must meet.
-            coverage: The share of true values to hold from `low` to `high`. None omits them.
+            coverage: The share of true values to hold from `low` to `high`, or in a list of
+                `classes`. "auto" gives 90% intervals, and no lists. None omits both.
+            abstain: Whether to decline a row that is far from all cases, whose neighbours
+                disagree, or that has too few. Or a dict of the limits to apply: "far",
+                "probability" or "spread", and "neighbours".
         """
-        result = pl.concat(answer for _, answer in self._answers(rows, where, None, coverage))
+        answers = self._answers(rows, self._request(where, coverage, abstain))
+        result = pl.concat(answer for _, answer in answers)
         return to_pandas(result, rows.index) if is_pandas(rows) else result
 
     def predict_one(
-        self, record: Any, where: str | None = None, coverage: float | None = 0.9
+        self,
+        record: Any,
+        where: str | None = None,
+        coverage: _Coverage = "auto",
+        *,
+        abstain: _Abstain = False,
     ) -> dict[str, Any]:
         """Like `predict`, from one dict or object to a dict."""
-        return self.predict(as_row(record, self._core.recipe.offered), where, coverage).row(
-            0, named=True
-        )
+        row = as_row(record, self._core.recipe.offered)
+        return self.predict(row, where, coverage, abstain=abstain).row(0, named=True)
 
     def explain(self, rows: Any, where: str | None = None, ties: int = _TIES) -> Any:
         """Give a row for each neighbour of each of these rows. The weights reproduce `predict`.
 
         The columns are `query` (the asked row's position), `id`, `distance`, `weight`, `target`,
-        `rows`, `votes`, for classes `class_votes`, and each column's `share_<name>`.
+        any `adjustment`, `rows`, `votes`, for classes `class_votes`, and each column's
+        `share_<name>` and any learned `weight_<name>`.
 
         Args:
             rows: As for `predict`.
@@ -128,15 +146,16 @@ class Model:
         """
         if not isinstance(ties, int) or not 0 <= ties < 2**31:
             raise InputError(f"ties must be a whole number of at least 0, not {ties!r}.")
-        result = pl.concat(answer for _, answer in self._answers(rows, where, ties, None))
+        result = pl.concat(answer for _, answer in self._answers(rows, self._request(where), ties))
         return to_pandas(result) if is_pandas(rows) else result
 
     def stream(
         self,
         rows: Any,
         where: str | None = None,
-        coverage: float | None = 0.9,
+        coverage: _Coverage = "auto",
         *,
+        abstain: _Abstain = False,
         explain: bool = False,
         as_written: bool = False,
     ) -> Iterator[pl.DataFrame]:
@@ -145,17 +164,13 @@ class Model:
         If the rows have the model's id column, it comes first. With `as_written`, classes are text,
         spelt as in the file that the model was fitted from.
         """
-        recipe, start = self._core.recipe, 0
-        for frame, result in self._answers(rows, where, _TIES if explain else None, coverage):
+        recipe, start, request = self._core.recipe, 0, self._request(where, coverage, abstain)
+        for frame, result in self._answers(rows, request, _TIES if explain else None):
             if as_written and recipe.written and self._core.classes is not None:
-                name, texts = (
-                    "target" if explain else "prediction",
-                    map(recipe.written.get, self._core.design.class_names),
-                )
+                name = "target" if explain else "prediction"
+                texts = list(map(recipe.written.get, self._core.design.class_names))
                 result = result.with_columns(
-                    result[name].replace_strict(
-                        self._core.classes, list(texts), return_dtype=pl.String
-                    )
+                    result[name].replace_strict(self._core.classes, texts, return_dtype=pl.String)
                 )
             if recipe.id in frame.columns:
                 ids = frame.get_column(recipe.id)
@@ -200,10 +215,43 @@ class Model:
         stays = as_polars or not gives_pandas or not isinstance(result, pl.DataFrame)
         return result if stays else to_pandas(result)
 
-    def evaluate(self) -> Report:
-        """Score the model on held-out folds, each with its own scaling and choice of settings."""
+    def evaluate(self, test: Any = None, *, folds: int | str = FOLDS) -> Report:
+        """Score the model on rows that had no part in its scales, its settings or its learning.
+
+        Args:
+            test: A table with the target, to score this very model on. Without one, the stored
+                rows are held out in turn: by `group`, and forward in `time`, if those were given.
+            folds: How many turns, or "loo" to let each row have all others as its neighbours.
+        """
         self._need_target()
-        return report_on(self._core)
+        return report_on(self._core, test, folds)
+
+    def audit(self, *, as_polars: bool = False) -> Any:
+        """List the stored rows that look wrong, with their `id`, `problem` and `score`.
+
+        A "wrong target" comes with the `expected` one. An "outlier", a "duplicate" and a
+        "near-duplicate" come with the `nearest` row's id.
+        """
+        return self._as_fitted(auditing.findings(self._core), as_polars)
+
+    def cleaned(
+        self,
+        findings: Any = None,
+        drop: str | Iterable[str] = auditing.PROBLEMS,
+        *,
+        merge: bool = False,
+        as_polars: bool = False,
+    ) -> Any:
+        """Give the stored table without its bad rows, to fit again. The model does not change.
+
+        Args:
+            findings: What `audit` gave, less any rows that you have cleared. By default, all.
+            drop: The problems whose rows are left out. The first of some copies stays.
+            merge: Make one row of some copies, with their mean or commonest target. `rows` then
+                says how many each stands for.
+            as_polars: Never give pandas, whatever the model was fitted from.
+        """
+        return self._as_fitted(auditing.cleaned(self._core, findings, drop, merge), as_polars)
 
     def info(self) -> dict[str, Any]:
         """Describe the model in plain values, ready for JSON."""
@@ -236,6 +284,7 @@ class Model:
             "pca": recipe.pca,
             "same": list(recipe.same),
             "time": recipe.time,
+            "group": recipe.group,
             "max_age": recipe.max_age and recipe.max_age / (MICROSECONDS_A_DAY if in_days else 1),
             "sample_weight": recipe.sample_weight,
             "class_weight": recipe.votes.class_weight and dict(recipe.votes.class_weight),
@@ -245,7 +294,7 @@ class Model:
             "average": recipe.votes.average if self.task == "regress" else None,
             "log_target": recipe.votes.is_log,
             "bandwidth": lesson.bandwidth or recipe.votes.bandwidth,
-            "learned": ["weights"] * bool(lesson.factors) + ["adjustment"] * bool(lesson.slopes),
+            "learned": lesson.kept,
             "columns": columns,
             "set_aside": dict(recipe.aside),
         }
@@ -264,19 +313,28 @@ class Model:
                 "This model only finds similar rows. To predict, fit it with a target."
             )
 
+    def _as_fitted(self, result: pl.DataFrame, as_polars: bool) -> Any:
+        return to_pandas(result) if self._core.recipe.gives_pandas and not as_polars else result
+
+    def _request(
+        self, where: str | None, coverage: _Coverage = None, abstain: _Abstain = False
+    ) -> Request:
+        self._need_target()
+        core = self._core
+        limits = as_limits(abstain, core.cases, core.settings, core.recipe.candidates)
+        return Request(where, as_coverage(coverage, core.classes is not None), limits)
+
     def _answers(
-        self, rows: Any, where: str | None, ties: int | None, coverage: float | None
+        self, rows: Any, request: Request, ties: int | None = None
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Yield each batch of rows with its predictions or, given `ties`, its explanations."""
-        self._need_target()
-        check_coverage(coverage)
         start = 0
         with working("Predicting", None) as advance:
             for frame, asked in self._core.questions(rows):
                 if ties is None:
-                    yield frame, predictions(self._core, frame, asked, where, coverage)
+                    yield frame, predictions(self._core, frame, asked, request)
                 else:
-                    result = explanations(self._core, self._members, asked, where, ties)
+                    result = explanations(self._core, self._members, asked, request.where, ties)
                     yield frame, result.with_columns(pl.col("query") + start)
                 start += len(frame)
                 advance(len(frame))

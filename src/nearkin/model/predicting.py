@@ -1,52 +1,69 @@
 """Give each asked row its answer, or the reason that it has none."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from nearkin.learning.abstention import Limits
 from nearkin.learning.examples import Asked
+from nearkin.learning.forecast import Forecast, forecast
 from nearkin.model.core import Core
 
 
-def predictions(
-    core: Core, frame: pl.DataFrame, asked: Asked, where: str | None, coverage: float | None
-) -> pl.DataFrame:
+class Request(NamedTuple):
+    """The options of a prediction, once they are checked."""
+
+    where: str | None
+    coverage: float | None
+    limits: Limits | None
+
+
+def predictions(core: Core, frame: pl.DataFrame, asked: Asked, request: Request) -> pl.DataFrame:
     """Give a row for each of the frame's."""
-    (distinct, places), tally = asked.distinct(), core.meeting(where)[1]
-    outcomes = np.zeros(distinct.size, core.examples.outcomes.dtype)
-    names = [f"p_{name}" for name in core.design.class_names] or ["low", "high"] * bool(coverage)
-    figures = np.empty((len(names), distinct.size))
-    has_voters, is_answered = np.zeros((2, distinct.size), np.bool_)
-    margins = core.margins(where) if coverage and core.classes is None else None
-    for around in core.cases.around(distinct, core.settings.k, tally):
-        answers = core.cases.decide(around, around.ballots(core.settings.k), core.settings)
-        answered = around.queries[answers.answered]
-        outcomes[answered] = answers.outcomes
-        if core.classes is not None:
-            figures[:, answered] = answers.shares.T
-        elif margins and coverage:
-            figures[:, answered] = margins.bounds(answers, coverage)
-        has_voters[around.queries], is_answered[answered] = around.hits.counts > 0, True
-    if distinct is not asked:
-        outcomes, figures = outcomes[places], figures[:, places]
-        has_voters, is_answered = has_voters[places], is_answered[places]
-    prediction = pl.Series(outcomes) if core.classes is None else core.classes.gather(outcomes)
-    result = pl.DataFrame({"prediction": prediction, **dict(zip(names, figures, strict=True))})
-    if where is None and not _may_abstain(core):
-        return result
-    reasons = pl.Series("reason", [None], pl.String).new_from_index(0, len(frame))
-    if len(lacking := np.flatnonzero(~is_answered)):
-        result = result.select(pl.when(pl.Series(is_answered)).then(pl.all()))
-        ineligible = (
+    (distinct, places), (where, coverage, limits) = asked.distinct(), request
+    around = core.cases.around(distinct, core.settings.k, core.meeting(where)[1])
+    found = forecast(core.cases, core.settings, around, distinct.size)
+    columns: dict[str, pl.Series | NDArray[np.float64]] = {
+        "prediction": core.as_targets(found.outcomes)
+    }
+    columns |= zip((f"p_{name}" for name in core.design.class_names), found.chances.T, strict=True)
+    if coverage and core.classes is None:
+        columns["low"], columns["high"] = core.margins(where).bounds(found, coverage)
+    elif coverage:
+        columns["classes"] = _listed(core, core.margins(where).sets(found, coverage), found)
+    result = pl.DataFrame(columns)
+    if where is None and limits is None and not _may_lack_votes(core):
+        return result if distinct is asked else result[places]
+    reasons = np.full(distinct.size, "", object)
+    if limits:
+        distances, usual = found.nearest, np.empty(0)
+        if limits.far is not None:
+            distances, usual = core.plain_distances(distinct, where), core.usual_distances
+        reasons = limits.reasons(found, distances, usual)
+    reasons[~found.answered] = "Every neighbour has a weight of 0."
+    result = result.select(pl.when(pl.Series(found.answered)).then(pl.all()))
+    result = result.with_columns(pl.when(pl.Series(reasons == "")).then("prediction"))[places]
+    reasons, lacking = reasons[places], np.flatnonzero(found.voters[places] == 0)
+    if len(lacking):
+        reasons[lacking] = (
             core.rules.reasons(frame[lacking], where)
             if core.rules
             else "No stored row meets the condition."
         )
-        told = np.where(has_voters[lacking], "Every neighbour has a weight of 0.", ineligible)
-        reasons = reasons.scatter(lacking, told.tolist())
-    return result.with_columns(reasons)
+    return result.with_columns(pl.Series("reason", reasons.tolist(), pl.String).replace("", None))
 
 
-def _may_abstain(core: Core) -> bool:
+def _listed(core: Core, sets: NDArray[np.bool_], found: Forecast) -> pl.Series:
+    """List each query's classes, the likeliest first."""
+    queries, labels = np.nonzero(sets)
+    order = np.lexsort((-found.chances[queries, labels], queries))
+    pairs = pl.DataFrame({"query": queries, "class": core.as_targets(labels[order])})
+    return pairs.group_by("query", maintain_order=True).agg("class")["class"]
+
+
+def _may_lack_votes(core: Core) -> bool:
     """The columns of a result follow the model, never the rows that were asked about."""
     is_weighted = (
         core.recipe.sample_weight or core.recipe.votes.class_weight or core.recipe.votes.priors

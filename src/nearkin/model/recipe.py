@@ -30,6 +30,7 @@ class Recipe(NamedTuple):
     spelling: Spelling  # of the file that it was fitted from
     written: dict[str, str]  # how that file spells each class
     gives_pandas: bool
+    group: str | None = None
 
     def to_plain(self) -> dict[str, Any]:
         """Give dicts and lists, with every field by name."""

@@ -19,6 +19,7 @@ class Roles(NamedTuple):
     time: str | None
     same: tuple[str, ...]
     sample_weight: str | None
+    group: str | None
     offered: tuple[str, ...]  # what a query has
     possible: tuple[str, ...]  # those of them that may be features
     wanted: set[str]  # those that were given a kind or a weight
@@ -40,6 +41,7 @@ def cast_roles(
     time: Any,
     same: Any,
     sample_weight: Any,
+    group: Any,
     kinds: Mapping[Any, Any],
     weights: Mapping[Any, float],
 ) -> Roles:
@@ -49,7 +51,9 @@ def cast_roles(
     id = _name(frame, marks.roles.get("id") if id is None else id, "the id")
     time, sample_weight = _name(frame, time, "time"), _name(frame, sample_weight, "sample_weight")
     same, ignored = names_in(frame, same, "same"), names_in(frame, ignore, "ignore")
+    group = _name(frame, group, "group")
     others = {"time": [time], "same": same, "id": [id], "sample_weight": [sample_weight]}
+    others["group"] = [group]
     for role in (role for role, names in others.items() if target and target in names):
         raise InputError(f"The target {target!r} cannot be {role} too.")
 
@@ -59,6 +63,7 @@ def cast_roles(
         if id and not marks.features and id not in ignored:
             note(f"Took {id!r} for the rows' ids, so it is not a feature.")
     ruled, unused = {time, *same}, {target, id, sample_weight, *ignored}
+    unused |= {group} - _sources(weights)
     unused |= set(frame.columns) - wanted if marks.features else set()
     offered = [name for name in frame.columns if name in ruled or name not in unused]
     # A rule's column is a feature only if it has a weight. A kind may just say how to read it.
@@ -73,7 +78,17 @@ def cast_roles(
         **weights
     }
     return Roles(
-        target, id, time, same, sample_weight, tuple(offered), possible, wanted, kinds, weights
+        target,
+        id,
+        time,
+        same,
+        sample_weight,
+        group,
+        tuple(offered),
+        possible,
+        wanted,
+        kinds,
+        weights,
     )
 
 

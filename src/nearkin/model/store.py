@@ -19,7 +19,7 @@ from nearkin.model.stock import Stock
 from nearkin.tables.writing import replacing
 from nearkin.voting import Weighting
 
-VERSION = 1
+VERSION = 2
 _APPLICATION = int.from_bytes(b"nkin")
 _SCHEMA = (
     "CREATE TABLE manifest (json BLOB NOT NULL, digest BLOB NOT NULL)",

@@ -47,11 +47,11 @@ def scale_under(metric: str, scale: str) -> str:
 
 
 class Finder:
-    """Sums a term for each column. `kept` picks, from the stored rows, those to search."""
+    """Sums a term for each column. The space suits the `fitted` rows."""
 
-    def __init__(self, shape: Shape, stored: Encoded, kept: Any) -> None:
-        self.space = Space(shape, stored)
-        self.points = self.space.points(stored.take(kept), are_queries=False)
+    def __init__(self, shape: Shape, fitted: Encoded, searched: Encoded) -> None:
+        self.space = Space(shape, fitted)
+        self.points = self.space.points(searched, are_queries=False)
         self._searches: dict[bool, MixedSearch] = {}
 
     def nearest(
@@ -103,9 +103,9 @@ class Finder:
 class _WholeRowFinder(Finder):
     """For a metric such as cosine, which takes a row of scaled numbers as a whole."""
 
-    def __init__(self, metric: str, shape: Shape, stored: Encoded, kept: Any) -> None:
-        super().__init__(shape, stored, kept)
-        self._metric, values = metric, self.space.points(stored, are_queries=False).values
+    def __init__(self, metric: str, shape: Shape, fitted: Encoded, searched: Encoded) -> None:
+        super().__init__(shape, fitted, searched)
+        self._metric, values = metric, self.space.points(fitted, are_queries=False).values
         scale = shape.scale if METRICS[metric].measures_from_origin else "robust"
         self._centres = centres_and_spreads(values, moments_of(values), scale)[0].copy()
         for part in self.space.parts:
@@ -138,10 +138,10 @@ def finder_for(
     scale: str,
     metric: str,
     emphasis: Sequence[float],
-    stored: Encoded,
-    kept: Any,
+    fitted: Encoded,
+    searched: Encoded,
 ) -> Finder:
-    """Fit a space to the stored rows, and make the kept ones ready to search."""
+    """Fit a space to some rows, and make the same or others ready to search."""
     kinds, kind = {part.column.kind for part in parts}, METRICS.get(metric)
     # Between levels and between texts, Gower's terms are just what these two names promise.
     is_mean = metric == GOWER or (
@@ -156,11 +156,11 @@ def finder_for(
         emphasis,
     )
     if is_mean or kind in _POWERS:
-        return Finder(shape, stored, kept)
+        return Finder(shape, fitted, searched)
     for part in parts:
         if part.levels > 2 or part.column.kind in ("place", *TOKEN_KINDS):
             raise InputError(
                 f"The metric {metric!r} needs numbers, but {part.column.name!r} is of the kind "
                 f"{part.column.kind}. {_CURE}"
             )
-    return _WholeRowFinder(metric, shape, stored, kept)
+    return _WholeRowFinder(metric, shape, fitted, searched)

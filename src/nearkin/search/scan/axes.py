@@ -3,13 +3,12 @@
 Turning keeps distances. It is a reordering of the columns or, where that pays, a rotation.
 """
 
-import threading
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
+from nearkin.kernels.blas import one_blas_thread
 from nearkin.kernels.compiling import allocating, inline, inner
 from nearkin.kernels.lanes import DOUBLES, Lanes, filled, load, multiply_add, padded, store
 from nearkin.kernels.matrix import aligned_rows, aligned_zeros
@@ -21,7 +20,6 @@ _ROTATED_WIDTHS = range(128, 2049)
 _ROWS_PER_COLUMN = 128  # with fewer, rotating a query costs more than it saves
 _SAMPLE_PER_COLUMN = 4
 _WORTHWHILE_SHIFT = 0.15  # of the variance, into the first third of the columns
-_blas_guard = threading.Lock()  # Its thread limit is global, so callers must take turns.
 
 
 class Axes(NamedTuple):
@@ -65,8 +63,7 @@ def _rotation(
 ) -> NDArray[np.float64] | None:
     """Give the principal axes, if they beat the widest columns on rows that did not shape them."""
     (trial, fitted), width = np.split(offsets, [len(offsets) // 16]), len(columns)
-    # BLAS's own threads would ignore our limit, and spin while ours work.
-    with _blas_guard, threadpool_limits(1, user_api="blas"):
+    with one_blas_thread():
         axes = np.linalg.eigh(fitted.T @ fitted).eigenvectors[:, ::-1].copy()
         shift = np.sum((trial @ axes[:, : width // 3]) ** 2) - np.sum(
             trial[:, columns[: width // 3]] ** 2
