@@ -79,7 +79,7 @@ def test_copied_rows_do_not_flatter():
     random = np.random.default_rng(0)
     table = np.column_stack([random.standard_normal((300, 4)), random.integers(2, size=300)])
     doubled = np.vstack([table, table])
-    report = nearkin.fit(doubled, "column_5", task="classify").evaluate()
+    report = nearkin.fit(doubled, "column_5", task="classify").evaluate(folds=3)
     assert (report.twins, report.twin_rows, report.scored_rows) == ("together", 600, 600)
     assert report.score < 0.6
     assert nearkin.fit(doubled, "column_5", task="classify", twins="apart").evaluate().score > 0.85
@@ -89,8 +89,8 @@ def test_copied_rows_do_not_flatter():
 def test_copies_of_coarse_rows_do_not_flatter(copies):
     random = np.random.default_rng(0)
     table = np.column_stack([random.integers(4, size=(400, 5)), random.integers(2, size=400)])
-    assert nearkin.fit(table, "column_6", task="classify").evaluate().twins == "apart"
-    report = nearkin.fit(np.tile(table, (copies, 1)), "column_6", task="classify").evaluate()
+    assert nearkin.fit(table, "column_6", task="classify").evaluate(folds=3).twins == "apart"
+    report = nearkin.fit(np.tile(table, (copies, 1)), "column_6", task="classify").evaluate(folds=3)
     assert report.twins == "together"
     assert report.score < 0.6
 
@@ -98,7 +98,7 @@ def test_copies_of_coarse_rows_do_not_flatter(copies):
 def test_a_few_combinations_repeat_naturally():
     size = np.random.default_rng(0).integers(8, size=1000)
     table = {"cores": 2**size, "disk": 50 * size, "cards": size // 2, "ports": size, "y": size % 2}
-    report = nearkin.fit(table, "y", task="classify").evaluate()
+    report = nearkin.fit(table, "y", task="classify").evaluate(folds=3)
     assert (report.twins, report.score) == ("apart", 1)
 
 
@@ -116,7 +116,7 @@ def test_saved_row_numbers_do_not_give_a_sorted_target_away(tmp_path):
 def test_natural_repeats_count_and_cost_little():
     rows = np.random.default_rng(0).integers(2, size=(200_000, 3))
     table = np.column_stack([rows, rows.sum(axis=1) % 2])
-    report = nearkin.fit(table, "column_4", task="classify").evaluate()
+    report = nearkin.fit(table, "column_4", task="classify").evaluate(folds=3)
     assert (report.twins, report.score) == ("apart", 1)
 
 

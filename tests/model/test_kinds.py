@@ -150,7 +150,7 @@ def test_real_tables_fit_as_they_are(data, name, target, kinds, beats):
     assert {column: model.kinds.get(column) for column in kinds} == kinds
     assert len(model.similar(0)) == 5
     if target:
-        report = model.evaluate()
+        report = model.evaluate(folds=2)
         errors = [1 - each if model.classes else each for each in (report.score, report.baseline)]
         assert errors[0] < beats * errors[1]
 

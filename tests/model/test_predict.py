@@ -53,7 +53,7 @@ def test_votes_equal_a_plain_count(seed, levels, k, weights):
     distances = all_distances(queries / spread, rows / spread)
     votes = np.array([shared_votes(each, k, weights) for each in distances])
     table, options = np.column_stack([rows, targets]), {"k": k, "weights": weights, "learn": False}
-    options |= {"metric": "euclidean", "scale": "none"}
+    options |= {"metric": "euclidean", "scale": "standard"}
     classified = nearkin.fit(table, "column_4", task="classify", **options).predict(queries)
     np.testing.assert_allclose(classified[:, 1:], votes @ np.eye(3)[targets], atol=1e-12)
     estimated = nearkin.fit(table, "column_4", task="regress", **options).predict(queries)

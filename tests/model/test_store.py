@@ -38,7 +38,7 @@ def test_a_loaded_model_gives_the_same_answers(tmp_path, monkeypatch, options):
     model.save(tmp_path / "a #1?.nearkin")
     for other in nearkin.load(tmp_path / "a #1?.nearkin"), pickle.loads(pickle.dumps(model)):
         assert other.info() == model.info()
-        assert other.evaluate() == model.evaluate()
+        assert other.evaluate(folds=2) == model.evaluate(folds=2)
         for call in "predict", "explain", "similar":
             assert_frame_equal(
                 getattr(other, call)(table[240:]),

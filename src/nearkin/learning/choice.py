@@ -30,23 +30,21 @@ class Trial(NamedTuple):
     loss: float  # the Brier score, or the mean squared error
 
 
-def choose(
-    examples: Examples, design: Design, candidates: Candidates
-) -> tuple[Cases, Settings, float | None]:
-    """Give the settings with the least loss, the cases stored under them, and any loss measured.
+def choose(examples: Examples, design: Design, candidates: Candidates) -> tuple[Cases, Settings]:
+    """Give the settings with the least loss, and the cases stored under them.
 
     The Brier score judges the votes, not just the winner, so it is steadier than accuracy.
     """
     if len(examples) < _FEWEST_COMPARED:
         candidates = candidates.defaulted("scale", "metric")
     if candidates.size == 1 or not examples.others:
-        return Cases(examples, design, candidates.first), candidates.first, None
+        return Cases(examples, design, candidates.first), candidates.first
     candidates, sample = candidates.within(examples.others), examples
     if len(candidates.scale) * len(candidates.metric) > 1:
         sample = examples.sample(MOST_COMPARED)
-    cases, best, loss = min(compare(sample, design, candidates), key=lambda found: found[2])
+    cases, best, _ = min(compare(sample, design, candidates), key=lambda found: found[2])
     if sample is examples:
-        return cases, best, loss
+        return cases, best
     return choose(examples, design, candidates.in_geometry(best.scale, best.metric))
 
 

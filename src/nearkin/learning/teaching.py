@@ -10,7 +10,7 @@ from nearkin.learning.choice import MOST_COMPARED, Trial, choose, try_out
 from nearkin.learning.descent import solving
 from nearkin.learning.examples import Examples
 from nearkin.learning.settings import Candidates, Settings
-from nearkin.learning.tuning import tune
+from nearkin.learning.tuning import rows_to_tune_on, tune
 from nearkin.progress import working
 from nearkin.tables.finders import is_summed
 
@@ -21,26 +21,25 @@ _BETTER = 0.995  # The plain rule is simpler.
 def settle(examples: Examples, design: Design, candidates: Candidates) -> tuple[Cases, Settings]:
     """Give the best settings, and the cases stored under them."""
     if not candidates.learns or examples.others < _FEWEST_ROWS or not np.ptp(examples.outcomes):
-        return choose(examples, design, candidates)[:2]
+        return choose(examples, design, candidates)
     sample = examples.sample(MOST_COMPARED)
-    cases, plain, loss = choose(sample, design, candidates.defaulted("scale"))
-    if loss is None:
-        loss = try_out(cases, Candidates.only(plain))[0].loss
+    cases, plain = choose(sample, design, candidates.defaulted("scale"))
+    loss = try_out(cases, Candidates.only(plain), rows := rows_to_tune_on(cases))[0].loss
     with working("Learning", None), solving():
         for geometry, choices, flattery in _geometries(sample, design, candidates, plain):
             taught = cases if geometry is plain else Cases(sample, design, geometry)
-            trial, own = tune(taught, choices, geometry)
+            trial, own = tune(taught, choices, geometry, rows)
             # The plain rule was chosen on these rows too, so half the flattery is forgiven.
             if not (trial.loss + own) * (1 + flattery / 2) < loss * _BETTER:
                 continue
             if sample is not examples:  # With more rows, neighbours are nearer.
                 taught = Cases(examples, design, geometry)
-                trial, own = tune(taught, choices, geometry)
+                trial, own = tune(taught, choices, geometry, rows_to_tune_on(taught))
             settings = _with_doubt(trial, (1 + flattery) * (1 + max(own, 0) / (trial.loss or 1)))
             return taught.under(settings.lesson), settings
     if sample is examples:
         return cases, plain
-    return choose(examples, design, candidates.in_geometry(plain.scale, plain.metric))[:2]
+    return choose(examples, design, candidates.in_geometry(plain.scale, plain.metric))
 
 
 def _geometries(

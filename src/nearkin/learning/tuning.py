@@ -33,7 +33,15 @@ class _Option(NamedTuple):
     flattery: float
 
 
-def tune(cases: Cases, candidates: Candidates, geometry: Settings) -> tuple[Trial, float]:
+def rows_to_tune_on(cases: Cases) -> NDArray[np.intp]:
+    """Pick as many as is quick, given how wide they are."""
+    width = max(cases.adjuster.basis.size, min(10 * cases.examples.classes, 1000), 1)
+    return cases.examples.distinct_among(min(_MOST_ROWS, _MOST_CELLS // width))
+
+
+def tune(
+    cases: Cases, candidates: Candidates, geometry: Settings, rows: NDArray[np.intp]
+) -> tuple[Trial, float]:
     """Also give by how much the trial's loss flatters."""
     examples, lesson = cases.examples, Lesson(geometry.lesson.factors)
     ks = _KS if "k" in candidates.open else candidates.k
@@ -47,8 +55,6 @@ def tune(cases: Cases, candidates: Candidates, geometry: Settings) -> tuple[Tria
             options |= dict.fromkeys(own._replace(weights=each) for each in candidates.weights)
     if "k" in candidates.open and len(examples) <= _MANY_ROWS:
         ks = tuple(k for k in ks if k <= max(each.k for each in options))
-    width = max(cases.adjuster.basis.size, min(10 * examples.classes, 1000), 1)
-    rows = examples.some(min(_MOST_ROWS, _MOST_CELLS // width))
     found = list(cases.leave_out(rows, max(ks)))
     tuner = _Tuner(cases, rows, found)
     best = min(map(tuner.adjust, options), key=lambda option: option.loss)

@@ -165,7 +165,7 @@ class Plots:
         """How large the errors are."""
         errors = np.subtract(*self._pairs())
         most = float(np.abs(errors).max()) or 1
-        axes.hist(errors, 41, (-most, most), color=_BLUE)
+        axes.hist(errors, 41, range=(-most, most), color=_BLUE)
         axes.set(xlabel="True value less prediction", ylabel="Rows")
         _format(axes.xaxis, number)
 
