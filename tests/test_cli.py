@@ -74,6 +74,27 @@ def test_a_report_a_test_table_and_an_audit(wine, tmp_path):
     assert len(cleaned.read_text().splitlines()) == len(lines)
 
 
+def test_changing_and_profiling_a_model(wine, tmp_path):
+    def run(*arguments):
+        done = CliRunner().invoke(app, [arguments[0], model, *arguments[1:], "--json"])
+        return json.loads(done.stdout) if done.exit_code == 0 else done.stderr
+
+    model = str(tmp_path / "m")
+    CliRunner().invoke(app, ["fit", wine, "--target", "proline", "--no-learn", "-o", model])
+    assert run("remove", "0", "1") == {"ids": [0, 1], "rows": 176}
+    assert "no stored row with the id '1'" in run("remove", "2", "1")
+    assert run("remove", "--where", "id >= 100")["rows"] == 98
+    assert run("add", wine) == {"ids": list(range(178, 356)), "rows": 276}
+    receipt = run("forget", "178")
+    assert (receipt["ids"], receipt["file"]) == ([178], model)
+    assert (run("refit")["rows"], run("info")["changes_since_fit"]) == (275, 0)
+    before, figures = Path(model).read_bytes(), run("profile")
+    assert (figures["rows"], figures["file_bytes"], figures["recall"]) == (275, len(before), 1)
+    assert all(each > 0 for each in figures.values())
+    assert Path(model).read_bytes() == before
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["m", "wine.csv"]
+
+
 def test_sets_and_abstention(wine, tmp_path):
     CliRunner().invoke(app, ["fit", wine, "--target", "target", "-o", model := str(tmp_path / "m")])
     options = ["--coverage", "0.9", "--limits", "neighbours=500", "--json"]

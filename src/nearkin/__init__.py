@@ -7,7 +7,8 @@ from nearkin.errors import InputError, NearkinWarning
 
 if TYPE_CHECKING:
     from nearkin.kernels.threads import thread_limit
-    from nearkin.model import Match, Model, fit, load
+    from nearkin.model import Match, Model, Receipt, fit, load
+    from nearkin.model import open as open  # Not in __all__, where it would hide the built-in.
     from nearkin.report import Report
     from nearkin.search.index import Index
     from nearkin.search.protocol import Hits
@@ -26,6 +27,7 @@ __all__ = [
     "Model",
     "NearkinWarning",
     "Neighbours",
+    "Receipt",
     "Report",
     "fit",
     "load",
@@ -42,9 +44,11 @@ _HOMES = {
     "Match": "model",
     "Model": "model",
     "Neighbours": "search.radius",
+    "Receipt": "model",
     "Report": "report",
     "fit": "model",
     "load": "model",
+    "open": "model",
     "read": "tables.reading",
     "thread_limit": "kernels.threads",
 }

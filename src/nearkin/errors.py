@@ -1,6 +1,7 @@
 """What nearkin raises and warns with."""
 
 import contextlib
+import contextvars
 import difflib
 import operator
 import sys
@@ -16,6 +17,27 @@ _MOST_LISTED = 12
 
 class InputError(ValueError):
     """The caller's data or settings cannot be used. The message names the cause."""
+
+
+class FileError(InputError):
+    """A file cannot be loaded or written. The message names it."""
+
+    @classmethod
+    def loading(cls, path: object, error: Exception) -> "FileError":
+        """Say what went wrong. An error that nobody foresaw means damage."""
+        is_foreseen = isinstance(error, InputError | OSError)
+        cause = getattr(error, "strerror", None) or str(error)
+        cause = cause.rstrip(".") if is_foreseen else f"It is damaged ({cause})"
+        return cls(f"Cannot load {path}. {cause}.")
+
+
+def check_version(version: int, newest: int) -> None:
+    """Refuse a file from a later release."""
+    if version > newest:
+        raise InputError(
+            f"Its format is version {version}, and this nearkin reads up to {newest}. "
+            "Upgrade nearkin."
+        )
 
 
 class BadCell(InputError):
@@ -43,8 +65,15 @@ class NearkinWarning(UserWarning):
     """Something was set aside or assumed on the caller's behalf."""
 
 
+# Where notes are collected instead. They can quote cells, which a service must not log.
+notebook: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("notes", default=None)
+
+
 def note(message: str) -> None:
     """Warn, pointing at the line of the caller's own code."""
+    if (notes := notebook.get()) is not None:
+        notes.append(message)
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_code.co_filename.startswith(_PACKAGE):

@@ -6,6 +6,7 @@ import pytest
 
 import nearkin
 
+pytestmark = pytest.mark.filterwarnings("ignore:Left out rows", "ignore:.*counts the merged rows")
 FEATURES = list("abcdef")
 
 
@@ -51,7 +52,8 @@ def test_planted_faults_are_found_and_little_else(task):
         mended = findings.filter(pl.col("id") < 15)
         assert mended["expected"].to_list() == table["y"].gather(mended["id"]).to_list()
     assert model.cleaned().equals(spoilt.filter(~np.isin(range(612), findings["id"])))
-    assert len(model.cleaned(findings, "outlier")) == 609
+    with pytest.warns(nearkin.NearkinWarning, match=r"problems: outlier \(3\)"):
+        assert len(model.cleaned(findings, "outlier")) == 609
     assert len(model.cleaned(findings[:2])) == 610
 
 

@@ -10,7 +10,10 @@ from scipy.spatial.distance import cdist
 import nearkin
 from nearkin.learning import choice
 from nearkin.learning.settings import Lesson
-from nearkin.model.core import Core
+from nearkin.model.core import Core, Fit
+from nearkin.model.holdings import Holdings
+from nearkin.model.keeping import Keeper
+from nearkin.tables.ledger import Ledger
 from nearkin.voting.losses import Lists, soft_error
 
 
@@ -113,9 +116,10 @@ def test_kriging_solves_its_equations(metric, k):
         [table, table[:2].with_columns(pl.col("^col.*$") + 99, y=np.array([-99.0, 99]))]
     )
     options = {"k": k, "metric": metric, "scale": "none", "weights": "distance", "learn": False}
-    core = nearkin.fit(table, "y", sample_weight="w", **options)._core
+    core = nearkin.fit(table, "y", sample_weight="w", **options)._held.whole()
     settings = core.settings._replace(lesson=Lesson(nugget=0.1, reach=0.7))
-    found = nearkin.Model(Core(core.stock, core.recipe, settings)).predict(queries)["prediction"]
+    taught = Core(core.stock, core.recipe, Fit(core.recipe, settings, Ledger()))
+    found = nearkin.Model(Keeper(Holdings.fitted(taught))).predict(queries)["prediction"]
     masses, name = (
         (table["w"] / table["w"].mean()).to_numpy(),
         metric.replace("manhattan", "cityblock"),
@@ -143,7 +147,7 @@ def test_one_pass_over_every_k_equals_counting_each(task, twins):
     options = {"k": range(1, 40), "weights": ["uniform", "distance"], "learn": False}
     core = nearkin.fit(
         table, "column_3", task=task, twins=twins, sample_weight="w", **options
-    )._core
+    )._held.whole()
     candidates = core.recipe.candidates.in_geometry(core.settings.scale, core.settings.metric)
     counted = [trial.loss for trial in choice.try_out(core.cases, candidates)]
     np.testing.assert_allclose(

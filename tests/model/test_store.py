@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import shutil
 import sqlite3
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from table_oracle import KINDS, messy_table
 
 import nearkin
 from nearkin import InputError
-from nearkin.model import store
+from nearkin.model import layout
 
 SMALL = {"x": [0, 1, 5], "y": ["a", "a", "b"]}
 
@@ -32,7 +33,7 @@ SMALL = {"x": [0, 1, 5], "y": ["a", "a", "b"]}
     ],
 )
 def test_a_loaded_model_gives_the_same_answers(tmp_path, monkeypatch, options):
-    monkeypatch.setattr(store, "_BLOCK_BYTES", 5000)
+    monkeypatch.setattr(layout, "BLOCK_BYTES", 5000)
     table = messy_table(0, 300).with_row_index("day")
     model = nearkin.fit(table[:250], kinds=KINDS, column_weights={"text": 3}, **options)
     model.save(tmp_path / "a #1?.nearkin")
@@ -47,14 +48,21 @@ def test_a_loaded_model_gives_the_same_answers(tmp_path, monkeypatch, options):
             )
 
 
-def test_a_file_of_each_format_still_opens():
-    """The fixture holds 40 made rows with a column of every kind."""
-    model = nearkin.load(Path(__file__).with_name("format-1.nearkin"))
-    expected = pl.read_ndjson(Path(__file__).with_name("format-1.jsonl"))
+@pytest.mark.filterwarnings("ignore:.*alone all but gives")
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("opener", [nearkin.load, nearkin.open])
+def test_a_file_of_each_format_still_opens(version, opener, tmp_path):
+    """Each holds made rows with a column of every kind. The second's have changed since the fit."""
+    fixture = Path(__file__).with_name(f"format-{version}.nearkin")
+    model = opener(shutil.copy(fixture, tmp_path))
+    expected = pl.read_ndjson(fixture.with_suffix(".jsonl"))
     found = model.similar(k=1)
     assert_frame_equal(
         found.select("query", "id", "distance").hstack(model.predict(found)), expected
     )
+    columns = model.columns
+    assert model.forget(found["id"][0]).ids == [found["id"][0]]
+    assert (len(model), model.columns) == (len(found) - 1, columns)
 
 
 def test_a_flipped_byte_never_changes_an_answer(tmp_path):
@@ -100,7 +108,7 @@ def test_a_function_is_asked_for_again(tmp_path):
 
 def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
     (tmp_path / "model").write_text("old")
-    monkeypatch.setattr(store, "_sum", lambda _: 1 / 0)
+    monkeypatch.setattr(layout, "total", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         nearkin.fit(SMALL, "y").save(tmp_path / "model")
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("model", "old")]

@@ -78,6 +78,16 @@ def test_nothing_is_learned_from_the_future():
     assert report.score > 5.5
 
 
+def test_time_does_not_let_a_group_be_recognised():
+    random = np.random.default_rng(1)
+    group, labels = random.integers(25, size=400), random.choice(["a", "b"], 25)
+    rows = random.standard_normal((25, 30))[group] + random.normal(0, 0.05, (400, 30))
+    table = pl.DataFrame(rows).with_columns(g=group, t=np.arange(400), y=labels[group])
+    report = nearkin.fit(table, "y", group="g", time="t").evaluate(folds=3)
+    assert report.scored_rows == 200
+    assert max(report.score, report.linear_baseline) < 0.75
+
+
 def test_a_test_table_scores_the_model_itself(tmp_path):
     random = np.random.default_rng(0)
     table = pl.DataFrame(random.random((300, 2)).round(6), ["a", "b"])

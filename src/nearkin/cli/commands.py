@@ -4,7 +4,7 @@ import io
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,6 +19,8 @@ _Table = Annotated[
     Path, typer.Argument(help="A CSV, TSV, Excel, Parquet, JSON Lines or NumPy file.")
 ]
 _Model = Annotated[Path, typer.Argument(help="A file that nearkin fit wrote.")]
+_Ids = Annotated[list[str] | None, typer.Argument(help="Stored ids.", metavar="ID...")]
+_Age = Annotated[Text, typer.Option(help="By the model's time column: 90d, 6mo, 2y.")]
 _Output = Annotated[
     Path | None,
     typer.Option("--output", "-o", help="A .csv, .tsv, .json, .jsonl, .parquet or .xlsx to write."),
@@ -103,6 +105,10 @@ def audit(
     with speaking(file):
         _spare(output, file)
         _spare(cleaned, file)
+        if output and cleaned and output.resolve() == cleaned.resolve():
+            raise InputError(
+                f"Cannot write {output}. It cannot hold the findings and the table too."
+            )
         if (drop or merge) and not cleaned:
             raise InputError("--drop and --merge need --cleaned, the file to write.")
         model = nearkin.fit(nearkin.File(file, **reading()), **fitting())
@@ -156,6 +162,8 @@ def predict(
 
     with speaking(file):
         _spare(output, model, file)
+        if explain and (abstain or limits):
+            raise InputError("--explain lists the cases for every row, so it cannot abstain.")
         rows, as_written = nearkin.File(file, **reading()), is_plain_text(output, as_json)
         batches = nearkin.load(model).stream(
             rows,
@@ -207,7 +215,108 @@ def info(model: _Model, as_json: Json = False) -> None:
         show_info(nearkin.load(model).info(), as_json)
 
 
+@app.command()
+@sharing
+def add(
+    model: _Model,
+    file: _Table,
+    reading: Options,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace rows whose ids are in use.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Add a file's rows to a model: all of them, or none."""
+    with speaking(file):
+        ids = (live := nearkin.open(model)).add(nearkin.File(file, **reading()), replace=replace)
+    _show_change("Added", ids, len(live), as_json)
+
+
+@app.command()
+def remove(
+    model: _Model,
+    ids: _Ids = None,
+    where: Where = None,
+    older_than: _Age = None,
+    as_json: Json = False,
+) -> None:
+    """Erase rows from a model. What was derived from them stays until forget or refit."""
+    with speaking(model):
+        gone = (live := nearkin.open(model)).remove(ids or None, where=where, older_than=older_than)
+    _show_change("Removed", gone, len(live), as_json)
+
+
+@app.command()
+def forget(
+    model: _Model,
+    ids: _Ids = None,
+    where: Where = None,
+    older_than: _Age = None,
+    as_json: Json = False,
+) -> None:
+    """Erase rows and all that was derived from them, and print a receipt."""
+    from nearkin.cli.showing import show_fields
+
+    with speaking(model):
+        receipt = nearkin.open(model).forget(ids or None, where=where, older_than=older_than)
+    show_fields(receipt.to_dict(), as_json)
+
+
+@app.command()
+def refit(model: _Model, as_json: Json = False) -> None:
+    """Fit a model afresh to the rows that it now holds."""
+    from nearkin.cli.showing import show_info
+
+    with speaking(model):
+        show_info(nearkin.open(model).refit().info(), as_json)
+
+
+@app.command()
+def profile(model: _Model, as_json: Json = False) -> None:
+    """Measure a model's size and speed on this machine. The model does not change."""
+    from nearkin.cli.showing import show_fields
+    from nearkin.model.profiling import measurements
+
+    with speaking(model):
+        show_fields(measurements(model), as_json)
+
+
+@app.command()
+def serve(
+    model: _Model,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    writable: Annotated[
+        bool, typer.Option("--writable", help="Allow add, remove and forget.")
+    ] = False,
+    token: Annotated[
+        Text, typer.Option(envvar="NEARKIN_TOKEN", help="What clients must send as a bearer token.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Answer over HTTP, with a page to try the model on."""
+    with speaking(model):
+        try:
+            from nearkin.serve import listening
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"Serving needs {error.name}. Install nearkin with its extra, serve."
+            ) from None
+        address, run = listening(model, host, port, writable, token)
+    if as_json:
+        print(json.dumps({"address": address, "writable": writable}), flush=True)
+    tell(f"Serving {model} at {address}{'' if writable else ', read-only'}. Ctrl-C stops it.")
+    run()
+
+
+def _show_change(verb: str, ids: list[Any], rows: int, as_json: bool) -> None:
+    sentence = f"{verb} {len(ids):,} row(s). The model has {rows:,}."
+    print(json.dumps({"ids": ids, "rows": rows}) if as_json else sentence)
+
+
 def _spare(output: Path | None, *inputs: Path) -> None:
+    if output and not output.expanduser().resolve().parent.is_dir():
+        raise InputError(f"Cannot write {output}. No such file or directory.")
     if (
         output
         and output.exists()

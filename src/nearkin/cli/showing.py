@@ -52,18 +52,25 @@ def show_rows(batches: Iterable[pl.DataFrame], output: Path | None, as_json: boo
             tell(f"Use -o FILE or --json for {' and '.join(more)}.")
 
 
+def show_fields(fields: dict[str, Any], as_json: bool) -> None:
+    """Print a name and a value on each line."""
+    if as_json:
+        print(json.dumps(fields, indent=2))
+        return
+    width = max(map(len, fields)) + 2
+    for name, value in fields.items():
+        more = f" and {len(value) - 20:,} more" if isinstance(value, list) and value[20:] else ""
+        text = ", ".join(map(str, value[:20])) + more if isinstance(value, list) else _cell(value)
+        print(f"{name:<{width}}{printable(text)}")
+
+
 def show_info(info: dict[str, Any], as_json: bool) -> None:
     """Print a model's settings that are in force, and its columns."""
     if as_json:
-        print(json.dumps(info, indent=2))
+        show_fields(info, as_json)
         return
-    for name, value in info.items():
-        if value and name not in ("columns", "set_aside"):
-            more = (
-                f" and {len(value) - 20:,} more" if isinstance(value, list) and value[20:] else ""
-            )
-            text = ", ".join(value[:20]) + more if isinstance(value, list) else _cell(value)
-            print(f"{name:<14}{printable(text)}")
+    tabled = "columns", "set_aside"
+    show_fields({name: each for name, each in info.items() if each and name not in tabled}, False)
     aside = [
         {"name": name, "kind": f"set aside: {reason}"} for name, reason in info["set_aside"].items()
     ]

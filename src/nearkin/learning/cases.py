@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from nearkin import voting
@@ -18,6 +19,7 @@ from nearkin.search.mixed import Points
 from nearkin.search.protocol import EVERY_ROW, Hits
 from nearkin.tables.features import Part
 from nearkin.tables.finders import finder_for
+from nearkin.tables.ledger import Entry, Ledger
 
 _NOBODY = -1
 _MOST_SHARES = 1 << 21  # class shares held at one time
@@ -30,6 +32,14 @@ class Design(NamedTuple):
     pca: float | None
     votes: Votes
     class_names: list[str]
+
+
+class Among(NamedTuple):
+    """What cases take from a model whose rows they may be only some of."""
+
+    ledger: Ledger
+    ends: tuple[float, float] | None = None  # of the targets
+    class_sizes: NDArray[np.int64] | None = None
 
 
 class Tally(NamedTuple):
@@ -80,30 +90,39 @@ class Cases:
     """
 
     def __init__(
-        self, examples: Examples, design: Design, settings: Settings, fitted: Examples | None = None
+        self,
+        examples: Examples,
+        design: Design,
+        settings: Settings,
+        fitted: Examples | None = None,
+        among: Among | None = None,
     ) -> None:
         """Scales, priors and the targets' range come from the `fitted` rows: by default, all."""
         self.examples, self.design, votes = examples, design, design.votes
-        fitted = fitted or examples
+        fitted, self._among = fitted or examples, among or Among(Ledger())
+        self.ledger = self._among.ledger
         self.is_averaged = not examples.classes and votes.average == "mean"
         begins = examples.begins_run(by_outcome=not self.is_averaged)
         if examples.groups is not None:
             begins[1:] |= np.diff(examples.units) != 0
-        self._firsts, self.case_of_row = np.flatnonzero(begins), np.cumsum(begins) - 1
+        self.bounds = np.flatnonzero(np.append(begins, True))  # [case + 1]: its first example
+        self._firsts, self.case_of_row = self.bounds[:-1], np.cumsum(begins) - 1
         self.outcomes = votes.averaged(examples.outcomes)
         self.weights = np.ones(len(begins)) if examples.weights is None else examples.weights
-        self._unit = 1.0 if fitted.weights is None else float(fitted.weights.mean()) or 1.0
-        if votes.class_weight or votes.priors:
-            masses = np.bincount(fitted.outcomes, fitted.weights, examples.classes).astype(float)
-            factors = votes.class_factors(design.class_names, masses)
-            self.weights = self.weights * factors[self.outcomes]
-            self._unit = float(masses @ factors) / len(fitted) or 1.0
+        unit, names, factors = self.ledger("weights", lambda: _row_weights(fitted, design))
+        self._unit = float(unit)
+        if len(names):
+            known = dict(zip(names, factors, strict=True))
+            own = np.array([known.get(name, 1.0) for name in design.class_names])
+            self.weights = self.weights * own[self.outcomes]
         self._costs = votes.cost_matrix(design.class_names)
         kept = slice(None) if begins.all() else self._firsts
         geometry = settings.scale, settings.metric, settings.lesson.factors
         rows = fitted.asked.encoded, examples.asked.encoded.take(kept)
-        self.finder = finder_for(design.parts, design.pca, *geometry, *rows)
-        self._range = votes.averaged(np.array([fitted.outcomes.min(), fitted.outcomes.max()]))
+        self.finder = finder_for(design.parts, design.pca, *geometry, *rows, self.ledger)
+        self._range = votes.averaged(
+            np.array(self._among.ends or (fitted.outcomes.min(), fitted.outcomes.max()))
+        )
         self.adjuster = Adjuster(self.finder, settings.lesson, examples.classes, self._range)
         self._rules = (
             EVERY_ROW if examples.keys is None else EVERY_ROW._replace(keys=examples.keys[kept])
@@ -128,7 +147,9 @@ class Cases:
     @functools.cached_property
     def whole(self) -> Tally:
         """The tally under no condition."""
-        return self.tally(np.ones(len(self.outcomes), np.bool_))._replace(allowed=EVERY_ROW.allowed)
+        tally, sizes = self.tally(np.ones(len(self.outcomes), np.bool_)), self._among.class_sizes
+        tally = tally if sizes is None else tally._replace(class_sizes=sizes)
+        return tally._replace(allowed=EVERY_ROW.allowed)
 
     def tally(self, allowed: NDArray[np.bool_]) -> Tally:
         """Count the allowed rows."""
@@ -231,3 +252,13 @@ class Cases:
         if self._costs is not None:
             labels = voting.cheapest(shares, self._costs, labels)
         return Answers(answered, labels, shares, ballots, outcomes)
+
+
+def _row_weights(fitted: Examples, design: Design) -> Entry:
+    """Give a usual row's weight, and the classes that have a factor, with those."""
+    if not (design.votes.class_weight or design.votes.priors):
+        unit = 1.0 if fitted.weights is None else fitted.weights.mean()
+        return np.array(unit or 1.0), pl.Series([], dtype=pl.String), np.empty(0)
+    masses = np.bincount(fitted.outcomes, fitted.weights, fitted.classes).astype(float)
+    factors = design.votes.class_factors(design.class_names, masses)
+    return np.array(masses @ factors / len(fitted) or 1.0), pl.Series(design.class_names), factors

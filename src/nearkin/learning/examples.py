@@ -91,6 +91,11 @@ class Examples:
         """The fewest rows that are left when one is held out."""
         return len(self) - int(np.bincount(self.units).max())
 
+    @property
+    def counts(self) -> NDArray[np.bool_]:
+        """Mark the rows that have not been switched off by a weight of 0."""
+        return np.ones(len(self), np.bool_) if self.weights is None else self.weights > 0
+
     @functools.cached_property
     def twin_rows(self) -> int:
         """How many rows have a twin."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nearkin.errors import listed
 from nearkin.kernels.vectors import Vector
 from nearkin.learning.examples import Examples
 from nearkin.tables.features import Part
@@ -40,7 +41,15 @@ def leaking(examples: Examples, parts: Sequence[Part]) -> list[str]:
             and errors(outcomes[nearest])[is_fair].mean() <= _LEFT * by_chance.mean()
         ):
             names.append(part.column.name)
-    return names if 2 * len(names) <= len(parts) else []
+    return names if 3 * len(names) <= 2 * len(parts) else []
+
+
+def leak_warning(columns: list[str], target: str) -> str:
+    """Say that these columns give the target away."""
+    return (
+        f"{listed(columns)} alone all but gives {target!r} away. If it will not be known when "
+        "predicting, or is made from the target, set ignore to leave it out."
+    )
 
 
 def _nearest(values: Vector) -> np.ndarray:

@@ -12,6 +12,7 @@ from nearkin.learning.settings import Settings
 
 _ODDS = 3  # by which another class must beat a row's own
 _DEVIATIONS = 4  # by which a target must miss, in robust standard deviations
+_MATERIAL = 0.1  # and by this share of the targets' mean deviation
 _AROUND = 10  # different rows
 _FENCE, _ALOOF = 3, 2  # quartile ranges above the upper one; times its neighbours' distances
 _CLOSE, _BY_CHANCE = 0.2, 5e-4
@@ -49,7 +50,7 @@ def wrong_targets(cases: Cases, settings: Settings) -> Suspects:
         # A wrong target widens its neighbours' spreads, so the usual spread counts too.
         scores = errors / (spreads + (np.median(spreads) or errors.mean() or 1))
         scores /= max(1.4826 * np.median(scores), 1.2533 * scores.mean()) or 1
-        is_wrong = scores > _DEVIATIONS
+        is_wrong = (scores > _DEVIATIONS) & (errors > _MATERIAL * cases.deviation)
     return Suspects(rows[is_wrong], scores[is_wrong], answers[is_wrong])
 
 

@@ -21,6 +21,7 @@ from nearkin.learning.teaching import settle
 from nearkin.progress import working
 
 FOLDS, LEAVE_ONE_OUT = 10, "loo"
+_CROSSED = 3  # folds of groups in each period
 _ENOUGH_SCORED = 20_000  # further folds would barely narrow the error
 
 
@@ -46,7 +47,7 @@ class Judge:
     def __init__(self, cases: Cases, settings: Settings, is_thorough: bool = True) -> None:
         self._trivial, self._classes = trivial_answer(cases.examples), cases.examples.classes
         self._others = (
-            (Linear(cases), Margins(cases, settings, cases.whole)) if is_thorough else None
+            (Linear(cases), Margins.of(cases, settings, cases.whole)) if is_thorough else None
         )
 
     def marked(
@@ -81,10 +82,10 @@ def validate(
 ) -> Validation:
     """Hold out each fold in turn, and fit afresh on the others."""
     scheme, splits = _splits(examples, folds)
-    parts, tried, scored = list[Any](), 0, 0
+    parts, tried, scored, count = list[Any](), 0, 0, 0
     with working("Scoring", min(len(examples), _ENOUGH_SCORED)) as advance:
         for count, split in enumerate(splits, 1):  # noqa: B007
-            held = split.held
+            held = split.held[examples.counts[split.held]]
             if len(held) > 2 * _ENOUGH_SCORED:
                 held = np.sort(np.random.default_rng(0).permutation(held)[: 2 * _ENOUGH_SCORED])
             own = list(_try(examples, design, candidates, split._replace(held=held), is_thorough))
@@ -152,7 +153,9 @@ def _splits(examples: Examples, folds: Any) -> tuple[str, Iterator[_Split]]:
         raise InputError(f"A score needs at least two {different}: one to store, one to test.")
     count = FOLDS if is_loo else min(int(folds), len(examples))
     if examples.times is not None:
-        return "forward", _forward(examples.times, count)
+        if examples.groups is None:
+            return "forward", _forward(examples.times, count)
+        return "forward", _by_group(_forward(examples.times, -(-count // _CROSSED)), examples)
     dealt = deal(examples.units, examples.outcomes, count)
     everyone = np.ones(len(dealt), np.bool_) if is_loo else None
     splits = (
@@ -171,3 +174,12 @@ def _forward(times: NDArray[np.float64], count: int) -> Iterator[_Split]:
     starts = np.unique(np.maximum(starts, ordered[ordered > ordered[0]][0]))
     for start, stop in zip(starts[::-1], [np.inf, *starts[:0:-1]], strict=True):
         yield _Split(np.flatnonzero((start <= times) & (times < stop)), times < start, times < stop)
+
+
+def _by_group(periods: Iterator[_Split], examples: Examples) -> Iterator[_Split]:
+    """Learning from a group's past would let a model recognise it, so each period takes turns."""
+    dealt, units = deal(examples.units, examples.outcomes, _CROSSED), examples.units
+    for held, fitted, searched in periods:
+        for own in (held[dealt[held] == fold] for fold in range(_CROSSED)):
+            if len(own) and (others := fitted & ~np.isin(units, units[own])).any():
+                yield _Split(own, others, searched)

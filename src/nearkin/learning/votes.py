@@ -28,6 +28,22 @@ class Votes(NamedTuple):
         """Give targets in the form that is averaged."""
         return np.log(targets) if self.is_log else targets
 
+    def among(self, names: list[str]) -> "Votes":
+        """Name no class but these. Equal priors take in any that are new."""
+
+        def kept(amounts: Any) -> Any:
+            return amounts and {name: each for name, each in amounts.items() if name in known}
+
+        known, priors = set(names), self.priors
+        priors = dict.fromkeys(names, 1.0) if priors and self.has_equal_priors else kept(priors)
+        costs = self.costs and {name: kept(row) for name, row in kept(self.costs).items()}
+        return self._replace(class_weight=kept(self.class_weight), priors=priors, costs=costs)
+
+    @property
+    def has_equal_priors(self) -> bool:
+        """Whether the priors, if any, favour no class."""
+        return len(set((self.priors or {}).values())) <= 1
+
     def class_factors(self, names: list[str], masses: NDArray[np.float64]) -> NDArray[np.float64]:
         """Give what each class's votes are multiplied by, given its rows' summed weights."""
         factors = np.array([(self.class_weight or {}).get(name, 1.0) for name in names])

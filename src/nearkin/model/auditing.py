@@ -11,9 +11,10 @@ from nearkin.errors import InputError, choices, note
 from nearkin.learning import suspects
 from nearkin.learning.cases import Cases
 from nearkin.model.core import Core
+from nearkin.model.intake import take_in
 from nearkin.model.stock import NO_ROW
 from nearkin.progress import working
-from nearkin.tables.frames import as_frame, free_name
+from nearkin.tables.frames import as_file, as_frame, free_name
 
 WRONG, OUTLIER, DUPLICATE, NEAR = PROBLEMS = (
     "wrong target",
@@ -69,9 +70,11 @@ def findings(core: Core) -> pl.DataFrame:
 
 def cleaned(core: Core, found: Any, drop: str | Iterable[str], merge: bool) -> pl.DataFrame:
     """Leave out the rows that have these problems. With `merge`, copies pool their targets."""
-    drop = [drop] if isinstance(drop, str) else list(drop)
+    drop = list(drop) if isinstance(drop, Iterable) and not isinstance(drop, str) else [drop]
     for each in (each for each in drop if each not in PROBLEMS):
         raise InputError(f"Unknown problem {each!r}. {choices(each, PROBLEMS)}")
+    if as_file(found):
+        found = take_in(found, ["id", "nearest"], []).frame
     found, stock = findings(core) if found is None else as_frame(found), core.stock
     if not {"id", "problem", "nearest"} <= set(found.columns):
         raise InputError("findings must be what audit gave, or some of its rows.")
@@ -82,6 +85,9 @@ def cleaned(core: Core, found: Any, drop: str | Iterable[str], merge: bool) -> p
     is_dropped = problems.is_in(drop).to_numpy() & ~(is_copy & merge)
     kept, heads = np.ones(len(stock.ids), np.bool_), np.arange(len(stock.ids))
     kept[rows[is_dropped]] = False
+    if counts := problems.filter(is_dropped).value_counts().sort("problem").rows():
+        told = ", ".join(f"{name} ({count:,})" for name, count in counts)
+        note(f"Left out rows with these problems: {told}.")
     if not merge:
         # A copy stays if the row that it repeats goes for a fault of its own.
         others, faulty = stock.rows_of(found["nearest"]), rows[is_dropped & ~is_copy]
@@ -112,5 +118,6 @@ def _merged(core: Core, frame: pl.DataFrame, heads: Any, is_copy: Any) -> pl.Dat
         pooled.append((target.mean() if core.classes is None else commonest).over(head))
     if weight := core.recipe.sample_weight:
         pooled.append(pl.col(weight).sum().over(head))
+    note(f"{count!r} counts the merged rows. When you fit, make it the sample_weight or ignore it.")
     is_first = pl.int_range(pl.len()).over(head) == pl.col(copy).arg_min().over(head)
     return frame.with_columns(pooled).filter(is_first).drop(head, copy)

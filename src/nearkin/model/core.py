@@ -1,7 +1,6 @@
 """A model's parts, put together from its recipe and its rows."""
 
 import functools
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,68 +8,137 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.errors import BadCell, InputError, choices, note, renumbered
+from nearkin.errors import BadCell, InputError, renumbered
 from nearkin.kernels.vectors import Vector
-from nearkin.learning.cases import Cases, Design, Tally
+from nearkin.learning.cases import Among, Cases, Design, Tally
 from nearkin.learning.conformal import Margins
 from nearkin.learning.examples import Asked, Examples
 from nearkin.learning.forecast import forecast, left_out
-from nearkin.learning.settings import Lesson, Settings
+from nearkin.learning.settings import Candidates, Lesson, Settings
 from nearkin.learning.teaching import settle
-from nearkin.model.recipe import Recipe
+from nearkin.model.asking import Reader
+from nearkin.model.census import Census
+from nearkin.model.members import Members
+from nearkin.model.recipe import NO_TASK, Recipe
 from nearkin.model.stock import Stock
 from nearkin.tables.features import Encoder
 from nearkin.tables.finders import check_metric
-from nearkin.tables.frames import as_file, as_frame
-from nearkin.tables.kinds import plain_type, stored_types
-from nearkin.tables.reading import batches_of, conform
+from nearkin.tables.ledger import Ledger
 from nearkin.tables.rules import Rules, ruled_columns
 from nearkin.tables.target import Target, label_text
 from nearkin.tables.values import Levels, numbers_of
 
-_BATCH_ROWS, _MOST_MEASURED = 100_000, 2000
+_MOST_MEASURED = 2000
+
+
+class Fit:
+    """All that was derived from the fitted rows. It stands until the next fit."""
+
+    def __init__(self, recipe: Recipe, settings: Settings, ledger: Ledger) -> None:
+        self.recipe, self.settings, self.ledger = recipe, settings, ledger
+        self.origin: Cases | None = None  # the fitted rows, while margins are yet to be measured
+        self.has_margins = recipe.task != NO_TASK
+
+    @property
+    def classes(self) -> pl.Series | None:
+        """Those that were fitted."""
+        return self.ledger.entries.get("classes", [None])[0]
+
+    def finish(self) -> None:
+        """Work out what was put off, and let the fitted rows go."""
+        if (cases := self.origin) is not None and self.has_margins:
+            self.ledger("margins", lambda: Margins.of(cases, self.settings, cases.whole).entry())
+        self.origin = None
+
+    def margins(self) -> Margins:
+        """Give those under no condition."""
+        self.finish()
+        return Margins.recalled(self.ledger.entries["margins"], self.recipe.votes.is_log)
+
+    def unadjusted(self) -> "Fit":
+        """Give the same distances and votes, with nothing that depends on the classes."""
+        lesson = Lesson(*self.settings.lesson[:2])
+        other = Fit(self.recipe, self.settings._replace(lesson=lesson), self.ledger)
+        other.has_margins = False
+        return other
 
 
 class Core:
-    """Nothing here changes once it is made, but for caches."""
+    """Nothing here changes once it is made, but for caches.
 
-    def __init__(self, stock: Stock, recipe: Recipe, settings: Settings | None = None) -> None:
+    Without a `fit`, it makes one. `classes` and `census` are those of a whole model, of which the
+    stock may be a part.
+    """
+
+    def __init__(
+        self,
+        stock: Stock,
+        recipe: Recipe,
+        fit: Fit | None = None,
+        classes: pl.Series | None = None,
+        census: Census | None = None,
+    ) -> None:
         self.stock, self.recipe, frame = stock, recipe, stock.frame
-        self._encoder, self.rules = Encoder(recipe.columns, frame), None
-        if ruled := ruled_columns(recipe.same, recipe.time):
+        ledger = fit.ledger if fit else Ledger()
+        is_fitting = not ledger.entries
+        self._encoder, self.rules = Encoder(recipe.columns, frame, ledger), None
+        if ruled_columns(recipe.same, recipe.time):
             self.rules = Rules(frame, recipe.same, recipe.time, recipe.max_age)
-        own_types = {name: plain_type(frame, name) for name in ruled}
-        self.types = own_types | stored_types(recipe.columns, frame)
         target = Target(None, np.zeros(len(frame)))
         if recipe.target is not None:
-            target = Target.of(frame.get_column(recipe.target), recipe.task)
-        self.classes = target.classes
+            target = Target.of(frame.get_column(recipe.target), recipe.task, classes)
+        self.classes, self.census = target.classes, census or Census().plus(frame, recipe)
         names = [] if self.classes is None else list(map(label_text, self.classes))
-        if recipe.votes.is_log and (is_bad := target.outcomes <= 0).any():
-            fault = f"{target.outcomes[is_bad][0]:g}, which has no logarithm,"
+        self.examples = self._examples(target.outcomes, len(names))
+        self.design = Design(self._encoder.parts, recipe.pca, recipe.votes, names)
+        if is_fitting and self.census.weightless == len(frame):
+            raise InputError(
+                f"Every weight in {recipe.sample_weight!r} is 0, so no row could vote."
+            )
+        if fit is None:
+            tried = (
+                Candidates.only(recipe.candidates.first)
+                if recipe.task == NO_TASK
+                else recipe.candidates
+            )
+            self.cases, settings = settle(self.examples, self.design, tried)
+            ledger.entries |= self.cases.ledger.entries
+            fit = Fit(recipe, settings, ledger)
+        else:
+            self.cases = Cases(self.examples, self.design, fit.settings, among=self._among(ledger))
+        self.fit, self.settings = fit, fit.settings
+        if is_fitting:
+            fit.origin = self.cases
+            ledger.entries |= {} if self.classes is None else {"classes": (self.classes,)}
+        self._other_cases: tuple[Any, Cases] = self.settings.metric, self.cases
+        self._margins: dict[str | None, Margins] = {}
+        self._last_condition: tuple[Any, ...] = (None,)
+
+    def _examples(self, outcomes: NDArray[Any], classes: int) -> Examples:
+        recipe, frame, places = self.recipe, self.stock.frame, np.arange(len(outcomes))
+        if recipe.votes.is_log and (is_bad := outcomes <= 0).any():
+            fault = f"{outcomes[is_bad][0]:g}, which has no logarithm,"
             raise BadCell(str(recipe.target), int(is_bad.argmax()), fault, "Turn log_target off")
-        places = np.arange(len(frame))
-        self.examples = Examples(
-            asked=self._encode(frame),
-            outcomes=target.outcomes,
+        return Examples(
+            asked=self.encode(frame),
+            outcomes=outcomes,
             rows=places,
             points=places,
             keys=self.rules.keys if self.rules else None,
             times=None if recipe.time is None else numbers_of(frame.get_column(recipe.time)),
             groups=self._groups(),
             weights=self._row_weights(),
-            classes=len(names),
+            classes=classes,
             twins=recipe.twins,
         ).arranged()
-        self.design = Design(self._encoder.parts, recipe.pca, recipe.votes, names)
-        if settings is None:
-            self.cases, self.settings = settle(self.examples, self.design, recipe.candidates)
-        else:
-            self.cases = Cases(self.examples, self.design, settings)
-            self.settings = settings
-        self._other_cases: tuple[Any, Cases] = self.settings.metric, self.cases
-        self._margins: dict[str | None, Margins] = {}
-        self._last_condition: tuple[Any, ...] = (None,)
+
+    def _among(self, ledger: Ledger) -> Among:
+        census = self.census
+        if self.classes is not None:
+            return Among(
+                ledger, class_sizes=np.array([census.classes[each] for each in self.classes])
+            )
+        return Among(ledger, (census.least, census.greatest) if self.recipe.target else None)
 
     def cases_under(self, metric: str | None) -> Cases:
         """Give the cases under a metric. The last other one is kept."""
@@ -88,20 +156,17 @@ class Core:
         if where is None:
             return None, self.cases.whole
         if not isinstance(where, str) or (last := self._last_condition)[0] != where:
-            from nearkin.tables.conditions import rows_meeting  # Its parser is slow to import.
-
-            frame = self.stock.frame
-            frame = frame if "id" in frame.columns else frame.with_columns(self.stock.ids)
-            allowed = rows_meeting(where, frame)[self.examples.rows]
+            allowed = self.stock.meeting(where)[self.examples.rows]
             last = self._last_condition = where, allowed, self.cases.tally(allowed)
         return last[1], last[2]
 
     def margins(self, where: str | None) -> Margins:
         """Give the errors that intervals rest on: under no condition, or under the last one."""
+        if where is None and self.fit.has_margins:
+            return self.fit.margins()
         tally, known = self.meeting(where)[1], self._margins
         if where not in known:
-            known = {None: known[None]} if None in known else {}
-            self._margins = known = known | {where: Margins(self.cases, self.settings, tally)}
+            self._margins = known = {where: Margins.of(self.cases, self.settings, tally)}
         return known[where]
 
     def plain_distances(self, asked: Asked, where: str | None) -> Vector:
@@ -138,57 +203,29 @@ class Core:
         return weights
 
     @functools.cached_property
+    def members(self) -> Members:
+        """Each case's rows."""
+        return Members.of(self.cases.case_of_row, self.stock.id_ranks[self.examples.rows])
+
+    @functools.cached_property
     def example_of_row(self) -> NDArray[np.intp]:
         """Each stored row's place among the examples."""
         return np.argsort(self.examples.rows)
 
-    def questions(
-        self, rows: Any, with_target: bool = False
-    ) -> Iterator[tuple[pl.DataFrame, Asked]]:
-        """Read rows with the stored types, a batch at a time. There is one batch at least."""
-        start, fitted, types = 0, self.recipe.spelling, self.types
-        if with_target and (target := self.recipe.target):
-            types = types | {target: plain_type(self.stock.frame, target)}
-        if file := as_file(rows):
-            batches: Any = batches_of(file, self.stock.frame.columns)
-        else:  # Loose cells have no spelling of their own.
-            whole = as_frame(rows, None if with_target else self.recipe.offered)
-            slices = list(whole.iter_slices(_BATCH_ROWS)) or [whole]
-            batches = ((each, fitted, False) for each in slices)
-        used = None  # A file may show its own spelling, but only at its start.
-        for given, spelling, _ in batches:
+    def questions(self, rows: Any, *needed: str) -> Iterator[tuple[pl.DataFrame, Asked]]:
+        """Read and encode rows, a batch at a time. They must have the `needed` columns too."""
+        for start, frame in self.reader.batches(rows, self.reader.types_of(list(needed))):
             with renumbered(start.__add__):
-                frame, used = conform(
-                    self._named(given, types, not start), types, used or spelling, fitted
-                )
-                asked = self._encode(frame)
-            for option in "decimal", "dayfirst":
-                own, usual = getattr(used, option), getattr(fitted, option)
-                if (
-                    None not in (own, usual)
-                    and own != usual
-                    and getattr(spelling, option) is None
-                    and not (start or used.is_sheet)
-                ):
-                    note(f"The cells show {option}={own!r}, though the fitted file had {usual!r}.")
+                asked = self.encode(frame)
             yield frame, asked
-            start += len(frame)
 
-    def _named(self, frame: pl.DataFrame, types: dict[str, Any], is_first: bool) -> pl.DataFrame:
-        absent = [name for name in types if name not in frame.columns]
-        if absent and all(re.fullmatch(r"column_\d+", name) for name in frame.columns):
-            for names in self.recipe.offered, self.stock.frame.columns:
-                if len(names) == frame.width and set(types) <= set(names):
-                    if is_first:
-                        note("The columns have no names, so they were taken in the fitted order.")
-                    return frame.rename(dict(zip(frame.columns, names, strict=True)))
-        if absent:
-            others = [name for name in frame.columns if name not in types] or frame.columns
-            hint = choices(absent[0], others, "The rows have")
-            raise InputError(f"There is no column {absent[0]!r}, which the model needs. {hint}")
-        return frame
+    @functools.cached_property
+    def reader(self) -> Reader:
+        """For rows to ask about."""
+        return Reader(self.recipe, self.stock.frame)
 
-    def _encode(self, frame: pl.DataFrame) -> Asked:
+    def encode(self, frame: pl.DataFrame) -> Asked:
+        """Turn rows that have the stored types into queries."""
         return Asked(self._encoder.encode(frame), self.rules.spans(frame) if self.rules else None)
 
     def _groups(self) -> NDArray[np.int64] | None:
@@ -205,6 +242,4 @@ class Core:
         if (is_bad := ~((weights >= 0) & (weights <= 1e40))).any():
             row = int(is_bad.argmax())
             raise BadCell(name, row, f"the weight {weights[row]:g}", "Give one from 0 to 1e40")
-        if not weights.any():
-            raise InputError(f"Every weight in {name!r} is 0, so no row could vote.")
         return weights

@@ -81,7 +81,7 @@ def report_on(core: Core, test: Any, folds: Any) -> Report:
 def _labelled(core: Core, test: Any) -> Iterator[tuple[Asked, NDArray[Any]]]:
     """Yield a test table's rows with their outcomes. A class that is not stored is below 0."""
     name, lacking, unseen, rows = str(core.recipe.target), 0, 0, 0
-    for frame, asked in core.questions(test, with_target=True):
+    for frame, asked in core.questions(test, name):
         column = frame.get_column(name)
         truths = numbers_of(column) if core.classes is None else Levels(core.classes).codes(column)
         known = ~np.isnan(truths)

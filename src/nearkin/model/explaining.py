@@ -9,14 +9,12 @@ from nearkin.model.core import Core
 from nearkin.model.members import Members, repeated
 
 
-def explanations(
-    core: Core, members: Members, asked: Asked, where: str | None, ties: int
-) -> pl.DataFrame:
+def explanations(core: Core, asked: Asked, where: str | None, ties: int) -> pl.DataFrame:
     """List up to k + `ties` rows for each query, and sum the rest."""
     (distinct, places), (allowed, tally) = asked.distinct(), core.meeting(where)
-    members, most = members.among(allowed), core.settings.k + ties
+    members, most = core.members.among(allowed), core.settings.k + ties
     if not distinct.size:  # Any query gives the columns.
-        return explanations(core, members, core.examples.asked.take([0]), where, ties).clear()
+        return explanations(core, core.examples.asked.take([0]), where, ties).clear()
     parts = [
         _explained(core, members, around, most)
         for around in core.cases.around(distinct, core.settings.k, tally)

@@ -10,25 +10,24 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.errors import InputError, choices, note, renumbered
-from nearkin.learning.leaks import leaking
 from nearkin.learning.settings import as_candidates
 from nearkin.learning.twins import TWIN_RULES
-from nearkin.learning.votes import as_votes
-from nearkin.model.core import Core
+from nearkin.learning.votes import Votes, as_votes
+from nearkin.model import settling
+from nearkin.model.holdings import Holdings
 from nearkin.model.intake import Intake, take_in
+from nearkin.model.keeping import Keeper
 from nearkin.model.model import Model
-from nearkin.model.recipe import NO_TASK, Recipe
+from nearkin.model.recipe import NO_TASK, Offer, Recipe
 from nearkin.model.roles import Roles, cast_roles
 from nearkin.model.stock import Stock, as_ids
 from nearkin.progress import working
-from nearkin.report.wording import leak_warning
-from nearkin.tables.features import TOKEN_KINDS, Column
+from nearkin.tables.features import TOKEN_KINDS
 from nearkin.tables.frames import as_frame, free_name, is_pandas
-from nearkin.tables.kinds import declared_columns, settle_columns, stored_types, weighted
-from nearkin.tables.reading import Spelling, conform
+from nearkin.tables.kinds import declared_columns
+from nearkin.tables.reading import conform
 from nearkin.tables.rules import as_age
-from nearkin.tables.target import Target, label_text, rows_with_target, settle_task
-from nearkin.tables.values import without_nan
+from nearkin.tables.target import rows_with_target, settle_task
 from nearkin.voting import Weighting
 
 
@@ -124,63 +123,53 @@ def fit(
         note("The ids are row numbers, not the index. To use it, call reset_index and set id.")
     ids = pl.Series(rows) if roles.id is None else frame.get_column(roles.id)
 
-    with renumbered(rows.__getitem__):
-        declared = declared_columns(frame, roles.kinds)
-        columns, aside = settle_columns(frame, roles.possible, declared, roles.wanted)
-        columns = weighted(columns, roles.weights, frame)
-        frame = _typed(
-            frame,
-            roles,
-            [*(each for each in declared if each.name in roles.ruled), *columns],
-            intake.spelling,
-        )
-        classes = (
-            Target.of(frame.get_column(str(roles.target)), task).classes
-            if task == "classify"
-            else None
-        )
-        names = [] if classes is None else list(map(label_text, classes))
-        votes = {
-            "class_weight": class_weight,
-            "priors": priors,
-            "costs": costs,
-            "bandwidth": bandwidth,
-        }
-        candidates = as_candidates(k, weights, scale, metric, len(frame), bandwidth is not None)
-        is_even = all(column.weight == 1 for column in columns)
-        candidates = candidates._replace(
-            learns=bool(learn), open=candidates.open + ("columns",) * is_even
-        )
-        if task == NO_TASK:
-            candidates = candidates.defaulted("scale", "metric")
-        if task == NO_TASK and len(candidates.scale) * len(candidates.metric) > 1:
+    candidates = as_candidates(k, weights, scale, metric, len(frame), bandwidth is not None)
+    if task == NO_TASK:
+        candidates = candidates.defaulted("scale", "metric")
+        if len(candidates.scale) * len(candidates.metric) > 1:
             raise InputError("With no target, nothing can choose a scale or a metric. Give one.")
+    with renumbered(rows.__getitem__):
+        declared = tuple(declared_columns(frame, roles.kinds))
+        given = tuple((_key(key), _plain(each)) for key, each in roles.weights.items())
         recipe = Recipe(
-            columns=tuple(columns),
+            columns=(),
             offered=roles.offered,
-            aside=aside,
+            aside={},
             target=roles.target,
             task=task,
             id=roles.id,
             same=roles.same,
             time=roles.time,
-            max_age=as_age(max_age, None if roles.time is None else frame.get_column(roles.time)),
+            max_age=None,
             sample_weight=roles.sample_weight,
             twins=twins,
             pca=_as_pca(pca),
-            votes=as_votes(task, names, average=average, log_target=log_target, **votes),
-            candidates=candidates,
+            votes=Votes(),
+            candidates=candidates._replace(learns=bool(learn)),
             spelling=intake.spelling,
-            written=intake.written(str(roles.target)) if names else {},
-            group=roles.group,
+            written=intake.written(str(roles.target)) if task == "classify" else {},
             gives_pandas=is_pandas(table),
+            group=roles.group,
+            offer=Offer(roles.possible, declared, tuple(sorted(roles.wanted)), given),
+        )
+        frame, recipe = settling.with_columns(frame, recipe)
+        by_class: Any = {"class_weight": class_weight, "priors": priors, "costs": costs}
+        others: Any = {"average": average, "log_target": log_target, "bandwidth": bandwidth}
+        recipe = recipe._replace(
+            max_age=as_age(max_age, None if roles.time is None else frame.get_column(roles.time)),
+            votes=as_votes(task, settling.class_names(frame, recipe), **by_class, **others),
         )
         stock = Stock(frame, ids, intake.objects and [intake.objects[row] for row in rows])
         del intake  # A file's cells take more memory than all the rest.
-        core = Core(stock, recipe, candidates.first if task == NO_TASK else None)
-    if roles.target is not None and (leaks := leaking(core.examples, core.design.parts)):
-        note(leak_warning(leaks, roles.target))
-    return Model(core)
+        return Model(Keeper(Holdings.fitted(settling.fitted(stock, recipe))))
+
+
+def _key(key: Any) -> Any:
+    return tuple(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def _plain(weight: Any) -> Any:
+    return float(weight) if isinstance(weight, Real) else weight
 
 
 def _as_dict(given: Any, name: str) -> Mapping[Any, Any]:
@@ -211,26 +200,6 @@ def _rows_to_store(
         frame = conform(frame, {target: pl.Float64()}, intake.spelling)[0]
     rows = rows_with_target(frame.get_column(target))
     return frame if len(rows) == len(frame) else frame[rows], rows, task
-
-
-def _typed(
-    frame: pl.DataFrame, roles: Roles, columns: list[Column], spelling: Spelling
-) -> pl.DataFrame:
-    """Read text as the numbers and dates that its role needs. Python's objects are not stored."""
-    types = {name: kind for name, kind in stored_types(columns, frame).items() if kind != pl.String}
-    if roles.time and frame.schema[roles.time] in (pl.String, pl.Enum):
-        types.setdefault(roles.time, pl.Datetime("us"))
-    if roles.sample_weight:
-        types[roles.sample_weight] = pl.Float64()
-    frame = conform(frame, types, spelling)[0]
-    for name in filter(None, dict.fromkeys([*roles.ruled, roles.group])):
-        column = without_nan(frame.get_column(name))
-        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Null):
-            raise InputError(f"A rule needs single values, but {name!r} holds {column.dtype}.")
-        if column.has_nulls():
-            fate = "are never eligible" if name in roles.ruled else "count as one group"
-            note(f"{column.null_count():,} row(s) have no {name!r}, so {fate}.")
-    return pl.DataFrame([each for each in frame if each.dtype != pl.Object])
 
 
 def _with_weights(intake: Intake, weights: Any) -> tuple[Intake, str]:

@@ -10,6 +10,7 @@ from nearkin.tables.frames import as_file, as_frame, declared_kinds
 from nearkin.tables.reading import Spelling, cells_of, infer_types, whole_numbers
 from nearkin.tables.records import Marks, is_record, marks_of
 from nearkin.tables.target import label_text
+from nearkin.tables.values import owned
 
 
 class Intake(NamedTuple):
@@ -61,15 +62,7 @@ def take_in(table: Any, verbatim: Iterable[Any], levels: Iterable[Any]) -> Intak
             kinds = {name: mark.kind for name, mark in marks.features.items()}
             intake = intake._replace(kinds=kinds, objects=list(table), marks=marks)
         else:
-            intake = intake._replace(frame=pl.DataFrame([_owned(each) for each in intake.frame]))
+            intake = intake._replace(frame=pl.DataFrame([owned(each) for each in intake.frame]))
     if intake.frame.is_empty():
         raise InputError("The table has no rows.")
     return intake
-
-
-def _owned(column: pl.Series) -> pl.Series:
-    """Copy numbers, which may lie in an array that the caller goes on to change."""
-    may_be_borrowed = (
-        column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Array
-    )
-    return pl.concat([column[:1], column[1:]], rechunk=True) if may_be_borrowed else column

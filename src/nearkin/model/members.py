@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.model.core import Core
-
 
 class Members(NamedTuple):
     """Each case's examples, end to end, in order of id."""
@@ -18,9 +16,8 @@ class Members(NamedTuple):
     )
 
     @classmethod
-    def of(cls, core: Core) -> "Members":
-        """List them all."""
-        cases, ranks = core.cases.case_of_row, core.stock.id_ranks[core.examples.rows]
+    def of(cls, cases: NDArray[np.int64], ranks: NDArray[np.int64]) -> "Members":
+        """List them all, given each example's case and the rank of its id."""
         starts = np.append(0, np.cumsum(np.bincount(cases)))
         examples = np.argsort(cases * len(ranks) + ranks, kind="stable")
         return cls(starts, examples, np.argsort(np.argsort(ranks[examples[starts[:-1]]])))

@@ -65,12 +65,8 @@ def _listed(core: Core, sets: NDArray[np.bool_], found: Forecast) -> pl.Series:
 
 def _may_lack_votes(core: Core) -> bool:
     """The columns of a result follow the model, never the rows that were asked about."""
-    is_weighted = (
-        core.recipe.sample_weight or core.recipe.votes.class_weight or core.recipe.votes.priors
-    )
-    can_be_zero = (
-        callable(core.settings.weights)
-        or core.recipe.votes.bandwidth
-        or (is_weighted and not core.cases.weights.all())
-    )
+    votes = core.recipe.votes
+    factors = [*(votes.class_weight or {}).values(), *(votes.priors or {}).values()]
+    is_weightless = core.census.weightless or not all(factors)
+    can_be_zero = callable(core.settings.weights) or votes.bandwidth or is_weightless
     return bool(core.rules or can_be_zero or core.settings.metric == "nan_euclidean")

@@ -10,6 +10,15 @@ from nearkin.tables.reading import Spelling
 NO_TASK = "similar"
 
 
+class Offer(NamedTuple):
+    """What the user said about the columns, from which any fit settles the features."""
+
+    possible: tuple[str, ...]
+    declared: tuple[Column, ...]
+    wanted: tuple[str, ...]
+    weights: tuple[tuple[Any, float], ...]  # by a name, or a tuple of them
+
+
 class Recipe(NamedTuple):
     """Its fields are plain values, apart from a user's function for weights."""
 
@@ -30,7 +39,8 @@ class Recipe(NamedTuple):
     spelling: Spelling  # of the file that it was fitted from
     written: dict[str, str]  # how that file spells each class
     gives_pandas: bool
-    group: str | None = None
+    group: str | None
+    offer: Offer
 
     def to_plain(self) -> dict[str, Any]:
         """Give dicts and lists, with every field by name."""
@@ -38,6 +48,8 @@ class Recipe(NamedTuple):
             name: getattr(self, name)._asdict() for name in ("votes", "candidates", "spelling")
         }
         del named["candidates"]["lesson"]
+        declared = [each._asdict() for each in self.offer.declared]
+        named["offer"] = self.offer._asdict() | {"declared": declared}
         return {**self._asdict(), **named, "columns": [each._asdict() for each in self.columns]}
 
     @classmethod
@@ -49,7 +61,8 @@ class Recipe(NamedTuple):
             "candidates": _made(Candidates, plain["candidates"]),
             "spelling": _made(Spelling, plain["spelling"]),
         }
-        return _made(cls, plain | nested)
+        nested["offer"] = _offer(plain.get("offer"), nested["columns"])
+        return _made(cls, {"group": None} | plain | nested)
 
 
 def plain_settings(settings: Settings) -> dict[str, Any]:
@@ -60,6 +73,16 @@ def plain_settings(settings: Settings) -> dict[str, Any]:
 def settings_from(plain: dict[str, Any]) -> Settings:
     """Undo `plain_settings`."""
     return _made(Settings, plain | {"lesson": _made(Lesson, plain["lesson"])})
+
+
+def _offer(plain: dict[str, Any] | None, columns: tuple[Column, ...]) -> Offer:
+    if plain is None:  # Format 1 has only what was settled, so that stands.
+        return Offer(tuple(name for each in columns for name in each.sources), columns, (), ())
+    weights = [
+        (key if isinstance(key, str) else tuple(key), each) for key, each in plain["weights"]
+    ]
+    declared = [_made(Column, each) for each in plain["declared"]]
+    return _made(Offer, plain | {"declared": declared, "weights": weights})
 
 
 def _made(kind: Any, fields: dict[str, Any]) -> Any:

@@ -12,11 +12,12 @@ from nearkin.errors import InputError
 from nearkin.learning.cases import Tally
 from nearkin.learning.examples import Asked
 from nearkin.model.core import Core
+from nearkin.model.holdings import Holdings
 from nearkin.model.members import Members, repeated, spread
 from nearkin.model.stock import ID_TYPES, NO_ROW
 from nearkin.progress import working
 from nearkin.search.checks import as_k
-from nearkin.tables.frames import as_row, free_name, is_pandas, names_in
+from nearkin.tables.frames import as_frame, as_row, free_name, is_pandas, names_in
 from nearkin.tables.reading import File
 
 _BATCH_HITS = 1 << 20
@@ -50,18 +51,30 @@ def _joined(parts: list[Found]) -> Found:
     return Found(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
 
+def core_for(held: Holdings, subject: Any, k: Any, where: str | None) -> Core:
+    """Give a core that has the rows like a subject. For one id or dict, it may have few others."""
+    if held.is_whole or not isinstance(subject, ID_TYPES | Mapping):
+        return held.whole()
+    key = subject.get(held.recipe.id) if isinstance(subject, Mapping) else subject
+    own = held.rows_with(as_frame({"id": [key]}).to_series())
+    frame = own.frame
+    if isinstance(subject, Mapping):
+        ((_, frame),) = held.reader.batches(as_row(subject, held.recipe.offered))
+    return held.near(frame, as_k(k, len(held)) + 1, where, own)
+
+
 class Recommender:
     """Answers one call of `Model.similar`."""
 
     def __init__(
         self,
         core: Core,
-        members: Members,
         k: int,
         where: str | None,
         metric: str | None,
         columns: Any,
     ) -> None:
+        members = core.members
         self._core, self._stock, self._members = core, core.stock, members
         self._k, self._cases = (
             min(as_k(k, len(members.examples)), len(members.examples)),
@@ -75,7 +88,7 @@ class Recommender:
                 [self._stored[name] for name in names_in(self._stored, columns, "columns")]
             )
 
-    def answer(self, subject: Any) -> Any:
+    def answer(self, subject: Any, shares: bool) -> Any:
         """Give a Polars frame or, for a model of records, matches."""
         if subject is None:
             return self._for_all()
@@ -84,7 +97,9 @@ class Recommender:
             or is_pandas(subject, "Index")
             or (isinstance(subject, np.ndarray) and subject.ndim == 1)
         )
-        is_flat |= is_pandas(subject, "Series") and not set(self._core.types) <= set(subject.index)
+        is_flat |= is_pandas(subject, "Series") and not set(self._core.reader.types) <= set(
+            subject.index
+        )
         if is_flat or isinstance(subject, list | Set | range) or type(subject) is tuple:
             return self._for_liked(list(subject))
         is_table = isinstance(
@@ -97,7 +112,20 @@ class Recommender:
         ):
             return self._for_table(subject)
         asked, own = self._one(subject)
-        return self._shown(self._others(asked, np.array([own])))
+        result = self._shown(found := self._others(asked, np.array([own])))
+        if not shares or not isinstance(result, pl.DataFrame):
+            return result
+        finder, cases = (
+            self._cases.finder,
+            self._cases.case_of_row[self._core.example_of_row[found.rows]],
+        )
+        parts = finder.shares(
+            finder.space.points(asked.encoded, are_queries=True), found.queries, cases
+        )
+        return result.with_columns(
+            pl.Series(free_name(f"share_{name}", result.columns), each).fill_nan(None)
+            for name, each in parts.items()
+        )
 
     def _for_all(self) -> Any:
         count, examples = len(self._stock.ids), self._core.example_of_row
@@ -204,8 +232,13 @@ class Recommender:
         columns = {"id": self._stock.ids.gather(found.rows), "distance": pl.Series(found.distances)}
         columns = origin | columns if "query" in origin else columns | origin
         stored = self._stored[found.rows] if self._stored.width else self._stored
-        for column in stored:
-            if not column.name == self._core.recipe.id == "id":
-                taken = [*columns, *(name for name in stored.columns if name != column.name)]
-                columns[free_name(column.name, taken)] = column
-        return pl.DataFrame(columns)
+        return beside(columns, stored, self._core.recipe.id)
+
+
+def beside(own: dict[str, pl.Series], stored: pl.DataFrame, id: str | None) -> pl.DataFrame:
+    """Put stored columns after a result's own, under other names where they clash."""
+    columns = dict(own)
+    for column in (column for column in stored if not column.name == id == "id"):
+        taken = [*columns, *(name for name in stored.columns if name != column.name)]
+        columns[free_name(column.name, taken)] = column
+    return pl.DataFrame(columns)

@@ -15,7 +15,7 @@ from nearkin.tables.frames import as_frame
 from nearkin.tables.values import without_nan
 
 NO_ROW = -1
-ID_TYPES = str, int, float, np.generic, uuid.UUID, datetime.date
+ID_TYPES = str | int | float | np.generic | uuid.UUID | datetime.date
 
 
 def as_ids(column: pl.Series) -> pl.Series:
@@ -51,6 +51,36 @@ class Stock:
     def __getstate__(self) -> dict[str, Any]:
         return {"frame": self.frame, "ids": self.ids, "objects": self.objects}
 
+    @classmethod
+    def joined(cls, stocks: Sequence["Stock"], blank: pl.DataFrame) -> "Stock":
+        """Put rows together, with types at least as wide as those of `blank`."""
+        if len(stocks) == 1 and stocks[0].frame.schema == blank.schema:
+            return stocks[0]
+        frames = [blank, *(each.frame for each in stocks)]
+        is_alike = all(each.schema == blank.schema for each in frames)
+        frame = pl.concat(frames, how="vertical" if is_alike else "vertical_relaxed", rechunk=True)
+        objects = [each for stock in stocks for each in stock.objects or ()]
+        return cls(frame, cls.joined_ids([each.ids for each in stocks]), objects or None)
+
+    @staticmethod
+    def joined_ids(ids: Sequence[pl.Series]) -> pl.Series:
+        """Put ids together. Later ones may have needed more bits."""
+        if len({each.dtype for each in ids}) == 1:
+            return pl.concat(ids, rechunk=True).alias("id")
+        return pl.concat([each.to_frame("id") for each in ids], how="vertical_relaxed").to_series()
+
+    def take(self, rows: NDArray[np.intp]) -> "Stock":
+        """Give some of the rows."""
+        objects = self.objects and [self.objects[row] for row in rows]
+        return Stock(self.frame[rows], self.ids.gather(rows), objects)
+
+    def meeting(self, where: str) -> NDArray[np.bool_]:
+        """Mark the rows that meet a condition."""
+        from nearkin.tables.conditions import rows_meeting  # Its parser is slow to import.
+
+        frame = self.frame
+        return rows_meeting(where, frame if "id" in frame.columns else frame.with_columns(self.ids))
+
     @functools.cached_property
     def id_ranks(self) -> NDArray[np.int64]:
         """Each row's place in order of id."""
@@ -77,9 +107,11 @@ class Stock:
         ordered, rows = self._by_id
         if ids.dtype.is_nested() or ids.dtype == pl.Object:
             return np.full(len(ids), NO_ROW)
-        text = ids.cast(pl.String)
-        text = text.str.strip_suffix(".0") if ids.dtype.is_float() else text
-        wanted = text.cast(ordered.dtype, strict=False)
+        wanted = ids
+        if ids.dtype != ordered.dtype:
+            text = ids.cast(pl.String)
+            text = text.str.strip_suffix(".0") if ids.dtype.is_float() else text
+            wanted = text.cast(ordered.dtype, strict=False)
         places = ordered.search_sorted(wanted).clip(upper_bound=len(rows) - 1)
         is_known = (ordered.gather(places) == wanted).fill_null(False).to_numpy()
         return np.where(is_known, rows[places.to_numpy()], NO_ROW)

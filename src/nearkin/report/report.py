@@ -7,9 +7,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from nearkin.drafts import replacing
 from nearkin.errors import InputError
 from nearkin.report.summary import summary
-from nearkin.tables.writing import replacing
 
 _Plain = dict[str, Any]
 

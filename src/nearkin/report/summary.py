@@ -36,7 +36,7 @@ def summary(report: "Report") -> str:
         )
     lines += [
         "",
-        "Leave-one-out, by k",
+        "Leave-one-out by k, on rows that helped to learn and choose, so it flatters",
         f"{'k':>6}{words.measure:>12}" + "   Brier" * words.classifies,
     ]
     for point in report.curve:

@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from nearkin.errors import listed
+from nearkin.learning.leaks import leak_warning
 
 if TYPE_CHECKING:
     from nearkin.report.report import Report
@@ -105,11 +105,3 @@ class Wording:
             then = "With twins held out together"
         score = "" if other is None else f" {then}, the score is {self.figure(other)}."
         return f"{report.twin_rows:,} {lead}{score}"
-
-
-def leak_warning(columns: list[str], target: str) -> str:
-    """Say that these columns give the target away."""
-    return (
-        f"{listed(columns)} alone all but gives {target!r} away. If it will not be known when "
-        "predicting, or is made from the target, set ignore to leave it out."
-    )

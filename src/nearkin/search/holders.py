@@ -49,6 +49,14 @@ class Holder:
         rows = parts[0] if len(parts) == 1 else self.join(parts or [np.empty((0, columns))])
         return self.keep(rows, copy=False)
 
+    def as_arrays(self, rows: Array) -> dict[str, NDArray[Any]]:
+        """Give rows as a file holds them."""
+        return {"rows": rows}
+
+    def from_arrays(self, arrays: dict[str, NDArray[Any]], shape: list[int]) -> Array:
+        """Undo `as_arrays`."""
+        return arrays["rows"].reshape(shape)
+
     def method(
         self, metric: Metric, rows: Array, ids: NDArray[np.int64], wanted: str
     ) -> PlannedMethod:

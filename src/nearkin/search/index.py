@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.errors import InputError
+from nearkin.errors import FileError, InputError
 from nearkin.metrics import Choice, Metric, metric_named
-from nearkin.search import checks
+from nearkin.search import checks, storing
 from nearkin.search.holders import Array, Holder
 from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits, Plan
 from nearkin.search.radius import Neighbours, within
@@ -84,9 +84,66 @@ class Index:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         choice, method, rows, ids, next_id = state
-        self._begin(choice, _holder_for(rows), method, rows)
+        self._begin(choice, holder := _holder_for(rows), method, rows)
         self._held = self._held._replace(next_id=next_id)
-        self.add(rows, ids)
+        if rows.shape[0]:
+            self._store(holder.as_numbers(rows, "rows"), ids, copy=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the rows and the settings to one file, which is replaced at once or not at all."""
+        (name, parameters), method, rows, ids, next_id = self.__getstate__()
+        arrays = {"ids": ids} | self._held.holder.as_arrays(rows)
+        if not callable(name):
+            arrays |= {
+                f"parameter {key}": np.array(each, float) for key, each in parameters.items()
+            }
+        metric, shape = None if callable(name) else name, list(map(int, rows.shape))
+        storing.save(
+            path, {"metric": metric, "method": method, "shape": shape, "next_id": next_id}, arrays
+        )
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        mmap: bool = False,
+        metric: Callable[..., float] | None = None,
+        metric_params: dict[str, Any] | None = None,
+    ) -> "Index":
+        """Read a saved index. No code in the file is run.
+
+        Args:
+            path: The file.
+            mmap: Leave dense rows in the file, which may be replaced but not changed meanwhile.
+            metric: The function that the index was built with, if it had one.
+            metric_params: That function's.
+        """
+        plain, arrays = storing.load(path, mmap)
+        try:
+            if (plain["metric"] is None) != callable(metric) or (metric_params and not metric):
+                raise InputError(
+                    f"Its metric is {plain['metric']!r}, so it takes no other."
+                    if plain["metric"]
+                    else "Its metric is a function, which a file cannot hold. "
+                    "Give it again: Index.load(path, metric=function)."
+                )
+            parameters = {
+                name.removeprefix("parameter "): each.copy() if each.ndim else each.item()
+                for name, each in arrays.items()
+                if name.startswith("parameter ")
+            }
+            choice = (
+                Choice.of(metric, 2, None, metric_params)
+                if metric
+                else Choice(plain["metric"], parameters)
+            )
+            rows = _holder_of("rows" not in arrays).from_arrays(arrays, plain["shape"])
+            index = cls.__new__(cls)
+            index.__setstate__((choice, plain["method"], rows, arrays["ids"], plain["next_id"]))
+        except (ValueError, TypeError, LookupError) as error:
+            raise FileError.loading(path, error) from error
+        return index
 
     @property
     def columns(self) -> int:
@@ -223,7 +280,11 @@ class Index:
 
 
 def _holder_for(rows: Any) -> Holder:
-    if not checks.is_sparse(rows):
+    return _holder_of(checks.is_sparse(rows))
+
+
+def _holder_of(is_sparse: bool) -> Holder:
+    if not is_sparse:
         return Holder()
     from nearkin.search.sparse.holder import SparseHolder  # SciPy is slow to import.
 

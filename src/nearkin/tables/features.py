@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nearkin.errors import BadCell, InputError, listed, note
 from nearkin.kernels.lanes import padded
 from nearkin.metrics.mixed import PLACE_SLOTS
+from nearkin.tables.ledger import Ledger
 from nearkin.tables.tokens import Counts, Vocabulary
 from nearkin.tables.values import (
     MICROSECONDS_A_DAY,
@@ -56,9 +57,12 @@ class Encoded(NamedTuple):
 class Encoder:
     """Knows the stored rows' levels and words, but nothing that weighs them."""
 
-    def __init__(self, columns: Sequence[Column], frame: pl.DataFrame) -> None:
+    def __init__(self, columns: Sequence[Column], frame: pl.DataFrame, ledger: Ledger) -> None:
+        """Levels and words that the ledger lacks are numbered after its own."""
         self.parts: list[Part] = []
-        self._coders = [_CODERS[column.kind](column, _cells(frame, column)) for column in columns]
+        self._coders = [
+            _CODERS[column.kind](column, _cells(frame, column), ledger) for column in columns
+        ]
         start = 0
         for column, coder in zip(columns, self._coders, strict=True):
             self.parts.append(Part(column, slice(start, start + coder.width), coder.levels))
@@ -85,7 +89,7 @@ class _Number:
 
     width, levels = 1, 0
 
-    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
+    def __init__(self, column: Column, stored: list[pl.Series], ledger: Ledger) -> None:
         self._unit = MICROSECONDS_A_DAY if stored[0].dtype.is_temporal() else 1
 
     def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
@@ -93,24 +97,36 @@ class _Number:
 
 
 class _Category(_Number):
-    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
-        self._levels = Levels(stored[0])
+    def __init__(self, column: Column, stored: list[pl.Series], ledger: Ledger) -> None:
+        cells, name = stored[0], f"levels {column.name}"
+        is_first = name not in ledger
+        self._levels = ledger.made(name, Levels, lambda: (Levels(cells).values,))
         # A column that holds "yes" or nothing is a flag, whose blank means "no".
-        self._is_flag = len(self._levels) == 1 and stored[0].has_nulls()
-        self.levels = len(self._levels) + self._is_flag
+        is_flag = np.array(len(self._levels) == 1 and cells.has_nulls())
+        self._is_flag = bool(ledger(f"flag {column.name}", lambda: (is_flag,))[0])
+        self._known = self.levels = len(self._levels) + self._is_flag
+        if not is_first and (is_new := self._levels.codes(cells) == UNSEEN).any():
+            self._later = Levels(cells.filter(is_new))
+            self.levels += len(self._later)
 
     def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
         codes = self._levels.codes(cells[0])
+        if self.levels > self._known:
+            later = self._later.codes(cells[0])
+            codes = np.where((codes == UNSEEN) & (later >= 0), self._known + later, codes)
         return (np.nan_to_num(codes, nan=1) if self._is_flag else codes,)
 
 
 class _Ordinal(_Number):
     """Each level is one step from the next."""
 
-    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
+    def __init__(self, column: Column, stored: list[pl.Series], ledger: Ledger) -> None:
         self._order = column.order
         if not self._order:
-            self._levels = np.unique(numbers_of(stored[0].drop_nulls().drop_nans()))
+            (self._levels,) = ledger(
+                f"steps {column.name}",
+                lambda: (np.unique(numbers_of(stored[0].drop_nulls().drop_nans())),),
+            )
             return
         self._named = Levels(pl.Series(self._order))
         self._steps = np.append(np.argsort(self._named.codes(pl.Series(self._order))), np.nan)
@@ -135,8 +151,13 @@ class _Ordinal(_Number):
 
 
 class _Vector(_Number):
-    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
-        self.width = len(stored) if len(stored) > 1 else vectors_of(stored[0], None).shape[1]
+    def __init__(self, column: Column, stored: list[pl.Series], ledger: Ledger) -> None:
+        self.width = len(stored)
+        if len(stored) == 1:
+            entry = ledger(
+                f"width {column.name}", lambda: (np.array(vectors_of(stored[0], None).shape[1]),)
+            )
+            self.width = int(entry[0])
 
     def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
         return (_matrix(cells, self.width),)
@@ -145,7 +166,7 @@ class _Vector(_Number):
 class _Place(_Number):
     width = PLACE_SLOTS
 
-    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
+    def __init__(self, column: Column, stored: list[pl.Series], ledger: Ledger) -> None:
         if len(stored) > 2 or (len(stored) == 1 and stored[0].dtype.is_numeric()):
             raise InputError(
                 f"A place is a latitude and a longitude, but kinds gives {listed(column.sources)}. "
@@ -157,8 +178,8 @@ class _Place(_Number):
 
 
 class _Tokens(_Number):
-    def __init__(self, column: Column, stored: list[pl.Series]) -> None:
-        self._vocabulary = Vocabulary(stored[0], is_text=column.kind == "text")
+    def __init__(self, column: Column, stored: list[pl.Series], ledger: Ledger) -> None:
+        self._vocabulary = Vocabulary(stored[0], column.kind == "text", ledger)
 
     def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
         return self._vocabulary.count(cells[0])

@@ -18,6 +18,7 @@ from nearkin.search.mixed.refining import terms_between
 from nearkin.search.protocol import Eligibility, Hits
 from nearkin.search.ties import nearest_with_ties
 from nearkin.tables.features import TOKEN_KINDS, Encoded, Part
+from nearkin.tables.ledger import Ledger
 from nearkin.tables.scaling import Matrix, centres_and_spreads
 from nearkin.tables.space import Shape, Space
 
@@ -49,8 +50,8 @@ def scale_under(metric: str, scale: str) -> str:
 class Finder:
     """Sums a term for each column. The space suits the `fitted` rows."""
 
-    def __init__(self, shape: Shape, fitted: Encoded, searched: Encoded) -> None:
-        self.space = Space(shape, fitted)
+    def __init__(self, shape: Shape, fitted: Encoded, searched: Encoded, ledger: Ledger) -> None:
+        self.space = Space(shape, fitted, ledger)
         self.points = self.space.points(searched, are_queries=False)
         self._searches: dict[bool, MixedSearch] = {}
 
@@ -103,11 +104,16 @@ class Finder:
 class _WholeRowFinder(Finder):
     """For a metric such as cosine, which takes a row of scaled numbers as a whole."""
 
-    def __init__(self, metric: str, shape: Shape, fitted: Encoded, searched: Encoded) -> None:
-        super().__init__(shape, fitted, searched)
+    def __init__(
+        self, metric: str, shape: Shape, fitted: Encoded, searched: Encoded, ledger: Ledger
+    ) -> None:
+        super().__init__(shape, fitted, searched, ledger)
         self._metric, values = metric, self.space.points(fitted, are_queries=False).values
         scale = shape.scale if METRICS[metric].measures_from_origin else "robust"
-        self._centres = centres_and_spreads(values, moments_of(values), scale)[0].copy()
+        entry = ledger(
+            "centres", lambda: centres_and_spreads(values, moments_of(values), scale)[:1]
+        )
+        self._centres = entry[0].copy()
         for part in self.space.parts:
             if part.column.kind in ("vector", "components") or shape.scale in ("none", "rank"):
                 self._centres[part.slots] = 0
@@ -140,6 +146,7 @@ def finder_for(
     emphasis: Sequence[float],
     fitted: Encoded,
     searched: Encoded,
+    ledger: Ledger,
 ) -> Finder:
     """Fit a space to some rows, and make the same or others ready to search."""
     kinds, kind = {part.column.kind for part in parts}, METRICS.get(metric)
@@ -156,11 +163,11 @@ def finder_for(
         emphasis,
     )
     if is_mean or kind in _POWERS:
-        return Finder(shape, fitted, searched)
+        return Finder(shape, fitted, searched, ledger)
     for part in parts:
         if part.levels > 2 or part.column.kind in ("place", *TOKEN_KINDS):
             raise InputError(
                 f"The metric {metric!r} needs numbers, but {part.column.name!r} is of the kind "
                 f"{part.column.kind}. {_CURE}"
             )
-    return _WholeRowFinder(metric, shape, fitted, searched)
+    return _WholeRowFinder(metric, shape, fitted, searched, ledger)

@@ -31,7 +31,7 @@ def ruled_columns(same: Sequence[str], time: str | None) -> list[str]:
     return [*same, *filter(None, [time])]
 
 
-def as_age(age: Any, time: pl.Series | None) -> float | None:
+def as_age(age: Any, time: pl.Series | None, name: str = "max_age") -> float | None:
     """Give a maximum age in the units of `numbers_of`."""
     if age is None:
         return None
@@ -50,7 +50,7 @@ def as_age(age: Any, time: pl.Series | None) -> float | None:
         )
     if not isinstance(number, Real) or not 0 < float(number) < 1e140:
         forms = "days, a timedelta, or such as '90d', '6mo' or '2y'" if is_date else "its units"
-        raise InputError(f"max_age for {time.name!r} must be above 0, in {forms}, not {age!r}.")
+        raise InputError(f"{name} for {time.name!r} must be above 0, in {forms}, not {age!r}.")
     return float(round(float(number) * MICROSECONDS_A_DAY) if is_date else number)
 
 

@@ -1,5 +1,6 @@
 """Put columns on a common scale, so that none counts for more because of its units."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from nearkin.kernels.lanes import padded
 from nearkin.kernels.moments import Moments, moments_of
 from nearkin.kernels.vectors import Vector
+from nearkin.tables.ledger import Ledger
 
 Matrix = NDArray[np.float64]
 _CLIP = 4  # standard deviations
@@ -48,11 +50,11 @@ def present(slot: Vector) -> Vector:
 class Ranks:
     """Replaces a value by the share of the stored ones below it, with equal ones counting half."""
 
-    def __init__(self, values: Matrix, slots: Sequence[int]) -> None:
-        self._steps = {}
-        for slot in slots:
-            levels, counts = np.unique(present(values[:, slot]), return_counts=True)
-            self._steps[slot] = levels, (np.cumsum(counts) - counts / 2) / counts.sum()
+    def __init__(self, values: Matrix, slots: Sequence[int], ledger: Ledger) -> None:
+        self._steps = {
+            slot: ledger(f"ranks {slot}", functools.partial(_steps, values[:, slot]))
+            for slot in slots
+        }
 
     def apply(self, values: Matrix) -> Matrix:
         """Give a ranked copy."""
@@ -65,12 +67,13 @@ class Ranks:
 class Blend(Ranks):
     """Clips numbers, and adds slots for their ranks: either size or order may be what counts."""
 
-    def __init__(self, values: Matrix, slots: Sequence[int]) -> None:
-        super().__init__(values, slots)
+    def __init__(self, values: Matrix, slots: Sequence[int], ledger: Ledger) -> None:
+        super().__init__(values, slots, ledger)
         self._steps = {slot: steps for slot, steps in self._steps.items() if len(steps[0]) > 2}
-        self.slots, moments = list(self._steps), moments_of(values)
-        reach = _CLIP * moments.deviations[self.slots]
-        self._range = moments.means[self.slots] - reach, moments.means[self.slots] + reach
+        self.slots = list(self._steps)
+        means, deviations = ledger("clip", lambda: moments_of(values)[2:])
+        reach = _CLIP * deviations[self.slots]
+        self._range = means[self.slots] - reach, means[self.slots] + reach
 
     def apply(self, values: Matrix) -> Matrix:
         start, own = values.shape[1], values[:, self.slots]
@@ -79,6 +82,11 @@ class Blend(Ranks):
         for place, steps in enumerate(self._steps.values()):
             blended[:, start + place] = _ranked(own[:, place], *steps)
         return blended
+
+
+def _steps(slot: Vector) -> tuple[Vector, Vector]:
+    levels, counts = np.unique(present(slot), return_counts=True)
+    return levels, (np.cumsum(counts) - counts / 2) / counts.sum()
 
 
 def _ranked(values: Vector, levels: Vector, shares: Vector) -> Vector:

@@ -13,9 +13,10 @@ from nearkin.metrics.mixed import Terms, place_shrinkage
 from nearkin.search.mixed import Lines, Points
 from nearkin.search.mixed.points import NO_LINES
 from nearkin.tables.features import TOKEN_KINDS, Encoded, Part
+from nearkin.tables.ledger import Ledger
 from nearkin.tables.projection import COMPONENTS, Projection
 from nearkin.tables.scaling import SCALES, Blend, Matrix, Ranks, centres_and_spreads, present
-from nearkin.tables.tokens import Weighing
+from nearkin.tables.tokens import rarities_of, weighed
 from nearkin.tables.values import LARGEST_VALUE
 
 _RANKED_KINDS = ("number", "ordinal", "date")
@@ -36,33 +37,33 @@ class Shape(NamedTuple):
 class Space:
     """Turns encoded rows into points, and holds the terms between them."""
 
-    def __init__(self, shape: Shape, stored: Encoded) -> None:
+    def __init__(self, shape: Shape, stored: Encoded, ledger: Ledger) -> None:
         self.parts, self._shape, self._projection = list(shape.parts), shape, None
         self._unit = sum(part.column.weight for part in self.parts) if shape.is_mean else 1.0
         ranked = (part.slots.start for part in self.parts if part.column.kind in _RANKED_KINDS)
-        self._ranks = Ranks(stored.values, list(ranked) if shape.scale == "rank" else [])
+        self._ranks = Ranks(stored.values, list(ranked) if shape.scale == "rank" else [], ledger)
         if shape.scale == "blend":
-            self._ranks = Blend(stored.values, list(ranked))
+            self._ranks = Blend(stored.values, list(ranked), ledger)
             self.parts = _doubled(self.parts, self._ranks.slots, stored.values.shape[1])
         if shape.emphasis:
             self.parts = [_scaled(*each) for each in zip(self.parts, shape.emphasis, strict=True)]
         values = self._ranks.apply(stored.values)
-        moments = moments_of(values)
         if shape.pca is not None:
-            factors = self._factors(values, moments, 2)
-            self._projection = Projection(shape.pca, self.parts, values, moments, factors)
+            factors = self._factors(values, moments := moments_of(values), 2)
+            self._projection = Projection(shape.pca, self.parts, values, moments, factors, ledger)
             self.parts, values = self._projection.parts, self._projection.apply(values)[0]
-            moments = moments_of(values)
-        texts = [part for part in self.parts if part.column.kind in TOKEN_KINDS]
-        self._texts = [
-            (part, Weighing(counts, values[:, part.slots.start], part.column.kind == "text"))
-            for part, counts in zip(texts, stored.counts, strict=True)
-        ]
+        texts, self._texts = [part for part in self.parts if part.column.kind in TOKEN_KINDS], []
+        for part, counts in zip(texts, stored.counts, strict=True):
+            cells = counts, values[:, part.slots.start], part.column.kind == "text"
+            entry = ledger(f"rarities {part.column.name}", lambda: (rarities_of(*cells),))  # noqa: B023
+            self._texts.append((part, entry[0]))
         self.text_weights = np.array([self._mismatch(part) for part in texts], np.float64)
-        self.tokens = sum(weighing.keys for _, weighing in self._texts)
-        factors = self._factors(values, moments, shape.power)
-        self._check(moments.spans[None], factors)
-        self.terms = self._terms(values, moments, factors)
+        self.tokens = sum(counts.known for counts in stored.counts)
+        tables = ledger("terms", lambda: self._tables(values))
+        places = [part.slots.start for part in self.parts if part.column.kind == "place"]
+        apart = float(self.text_weights.sum())
+        fields = shape.power, *tables, np.array(places, np.int64), apart
+        self.terms = self._with_later_levels(Terms._make(fields))
 
     def points(self, rows: Encoded, are_queries: bool) -> Points:
         """Place rows in the space."""
@@ -73,8 +74,8 @@ class Space:
         if are_queries:
             self._check(values - self.terms.means, self.terms.factors)
         texts, tokens, keys = np.empty((len(values), len(self._texts)), np.int64), NO_LINES, 0
-        for place, (part, weighing) in enumerate(self._texts):
-            lines = weighing.lines(rows.counts[place])
+        for place, (part, rarities) in enumerate(self._texts):
+            lines = weighed(rows.counts[place], rarities)
             own = np.nan_to_num(values[:, part.slots.start], nan=len(lines.starts) - 2)
             texts[:, place] = own + len(tokens.starts) - 1
             tokens = Lines(
@@ -84,7 +85,7 @@ class Space:
                     tokens.values, lines.values * (self.text_weights[place] if are_queries else 1)
                 ),
             )
-            keys += weighing.keys
+            keys += rows.counts[place].known
         return Points(values, extras, texts, tokens)
 
     def owners(self) -> NDArray[np.int64]:
@@ -116,8 +117,12 @@ class Space:
                 factors[part.slots] = weight / spread / (place_shrinkage(power) if is_place else 1)
         return factors
 
-    def _terms(self, values: Matrix, moments: Moments, factors: Vector) -> Terms:
-        power, caps = self._shape.power, np.full(len(factors), np.inf)
+    def _tables(self, values: Matrix) -> tuple[NDArray[Any], ...]:
+        """Give the fields of `Terms` that depend on the rows."""
+        power, moments = self._shape.power, moments_of(values)
+        factors = self._factors(values, moments, power)
+        self._check(moments.spans[None], factors)
+        caps = np.full(len(factors), np.inf)
         both_missing = 2 * (moments.deviations * factors) ** 2
         tables = [(np.empty(0), np.empty(0))] * len(factors)
         for part in self.parts:
@@ -138,21 +143,21 @@ class Space:
                     )
         starts = np.cumsum([0, *(len(knots) for knots, _ in tables)])
         knots, expected = map(np.concatenate, zip(*tables, strict=True))
-        places = np.array(
-            [part.slots.start for part in self.parts if part.column.kind == "place"], np.int64
-        )
-        apart = float(self.text_weights.sum())
-        return Terms(
-            power,
-            factors,
-            caps,
-            moments.means,
-            both_missing,
-            starts,
-            knots,
-            expected,
-            places,
-            apart,
+        return factors, caps, moments.means, both_missing, starts, knots, expected
+
+    def _with_later_levels(self, terms: Terms) -> Terms:
+        """A level that came after the fit has no share, as if it were unseen."""
+        lacking = np.zeros(len(terms.factors), np.int64)
+        for part in self.parts:
+            if terms.caps[slot := part.slots.start] == 1:
+                lacking[slot] = part.levels - (terms.starts[slot + 1] - terms.starts[slot])
+        if not lacking.any():
+            return terms
+        ends, whole = np.repeat(terms.starts[1:], lacking), terms.factors**terms.power
+        return terms._replace(
+            starts=terms.starts + np.append(0, np.cumsum(lacking)),
+            knots=np.insert(terms.knots, ends, 0),
+            expected=np.insert(terms.expected, ends, np.repeat(whole, lacking)),
         )
 
     def _check(self, offsets: Matrix, factors: Vector) -> None:

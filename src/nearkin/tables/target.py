@@ -23,8 +23,10 @@ class Target(NamedTuple):
     outcomes: NDArray[Any]  # [row]: its number, or its class's place among the classes
 
     @classmethod
-    def of(cls, column: pl.Series, task: str) -> "Target":
-        """Encode a column that has no gaps."""
+    def of(cls, column: pl.Series, task: str, classes: pl.Series | None = None) -> "Target":
+        """Encode a column that has no gaps, by its own classes unless others are given."""
+        if classes is not None:
+            return cls(classes, Levels(classes).codes(column).astype(np.int64))
         if task == "regress":
             return cls(None, numbers_of(column))
         labels = Levels(column).codes(column).astype(np.int64)
@@ -38,7 +40,7 @@ def label_text(label: object) -> str:
 
 def rows_with_target(column: pl.Series) -> NDArray[np.intp]:
     """Give the places of the rows that have a target, and say how many have none."""
-    known = _present(column).to_numpy()
+    known = is_present(column).to_numpy()
     if not known.any():
         raise InputError(f"The target {column.name!r} holds no value.")
     if not known.all():
@@ -55,7 +57,7 @@ def settle_task(column: pl.Series, task: str) -> str:
         raise InputError(f"Unknown task {task!r}. {choices(task, TASKS)}")
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         raise InputError(f"The target {column.name!r} must hold single values, not {column.dtype}.")
-    column = column.filter(_present(column))
+    column = column.filter(is_present(column))
     if column.is_empty():
         raise InputError(f"The target {column.name!r} is missing in every row.")
     if task == "regress" or (task == "auto" and not _holds_classes(column)):
@@ -76,7 +78,8 @@ def settle_task(column: pl.Series, task: str) -> str:
     return "classify"
 
 
-def _present(column: pl.Series) -> pl.Series:
+def is_present(column: pl.Series) -> pl.Series:
+    """Mark the rows that have a target."""
     is_text = column.dtype == pl.String
     return (column != "").fill_null(False) if is_text else without_nan(column).is_not_null()
 

@@ -14,11 +14,20 @@ from nearkin.tables.reading.gaps import DOUBTFUL, TEXT_MARKERS
 LARGEST_VALUE = 1e140  # so that a sum of squares cannot overflow
 MICROSECONDS_A_DAY = 86_400_000_000
 UNSEEN = -1.0
+LISTED_NUMBER = r"[^\s,;\[\](){}]+"
 
 
 def without_nan(column: pl.Series) -> pl.Series:
     """Mark every missing value as null."""
     return column.fill_nan(None) if column.dtype.is_float() else column
+
+
+def owned(column: pl.Series) -> pl.Series:
+    """Copy numbers, which may lie in an array that the caller goes on to change."""
+    may_be_borrowed = (
+        column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Array
+    )
+    return pl.concat([column[:1], column[1:]], rechunk=True) if may_be_borrowed else column
 
 
 def numbers_of(column: pl.Series) -> Vector:
@@ -36,7 +45,7 @@ def numbers_of(column: pl.Series) -> Vector:
 def vectors_of(column: pl.Series, width: int | None) -> NDArray[np.float64]:
     """Give lists of numbers, perhaps written as text, as the rows of a matrix."""
     if column.dtype == pl.String:
-        column = column.str.extract_all(r"[^\s,;\[\](){}]+")
+        column = column.str.extract_all(LISTED_NUMBER)
     if not without_nan(column).count():
         return np.full((len(column), width or 1), np.nan)
     if column.dtype not in (pl.List, pl.Array):

@@ -1,47 +1,20 @@
 """Write results to a file, which appears whole or not at all."""
 
-import contextlib
 import datetime
-import os
-import secrets
-import shutil
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
+from nearkin.drafts import replacing
 from nearkin.errors import InputError
 from nearkin.tables.reading.files import format_of
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _STREAMS = (*_SEPARATORS, ".jsonl", ".ndjson")
 _SHEET_SIZE, _LONGEST_CELL = (1_048_575, 16_384), 32_767
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Give a new file beside `path`, which takes its place if the block ends well."""
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
-    try:
-        if target.exists() and not target.is_file():
-            raise OSError("It is not a plain file")
-        draft.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(target)
-        if os.name == "posix":  # The new name must survive a crash too.
-            os.fsync(folder := os.open(target.parent, os.O_RDONLY))
-            os.close(folder)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}. {error.strerror or error}.") from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def is_delimited(path: Path) -> bool:
@@ -91,10 +64,17 @@ def flat(frame: pl.DataFrame) -> pl.DataFrame:
     )
     return frame.with_columns(
         pl.Series(
-            each.name, [None if cell is None else str(cell) for cell in each.to_list()], pl.String
+            each.name,
+            [None if cell is None else _as_text(cell) for cell in each.to_list()],
+            pl.String,
         )
         for each in odd
     )
+
+
+def _as_text(cell: Any) -> str:
+    is_nested = isinstance(cell, list | dict)
+    return json.dumps(cell, ensure_ascii=False, default=str) if is_nested else str(cell)
 
 
 def _write_workbook(batches: Iterable[pl.DataFrame], path: Path) -> None:

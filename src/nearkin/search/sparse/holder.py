@@ -58,6 +58,13 @@ class SparseHolder(Holder):
     def shown(self, parts: list[Array], columns: int) -> Any:
         return self.join([scipy.sparse.csr_array((0, columns)), *parts])  # a copy
 
+    def as_arrays(self, rows: Array) -> dict[str, NDArray[Any]]:
+        return {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}
+
+    def from_arrays(self, arrays: dict[str, NDArray[Any]], shape: list[int]) -> Array:
+        parts = arrays["values"], arrays["columns"], arrays["starts"]
+        return scipy.sparse.csr_array(parts, tuple(shape))
+
     def method(
         self, metric: Metric, rows: Array, ids: NDArray[np.int64], wanted: str
     ) -> PlannedMethod:

@@ -1,0 +1,31 @@
+"""What a fit worked out from its rows, by name, so that it can outlast those rows."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+Entry: TypeAlias = tuple[Any, ...]  # NumPy arrays and Polars series
+_Made = TypeVar("_Made")
+
+
+class Ledger:
+    """The first to ask for a name works its entry out, and all others recall that.
+
+    Model files hold the entries, so a name must keep its meaning.
+    """
+
+    def __init__(self, entries: dict[str, Entry] | None = None) -> None:
+        self.entries, self._made = dict(entries or {}), dict[str, Any]()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.entries
+
+    def __call__(self, name: str, work: Callable[[], Entry]) -> Entry:
+        if name not in self.entries:
+            self.entries[name] = work()
+        return self.entries[name]
+
+    def made(self, name: str, make: Callable[..., _Made], work: Callable[[], Entry]) -> _Made:
+        """Give an object that is made from an entry, just once."""
+        if name not in self._made:
+            self._made[name] = make(*self(name, work))
+        return self._made[name]
