@@ -160,3 +160,25 @@ def test_small_changes_rebuild_few_rows(monkeypatch):
         index.remove([number])
     assert sum(built) < 20 * 500
     assert len(index._held.parts) <= 6
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_lone_queries_among_many_rows_as_a_few_come_and_go(is_shuffled):
+    """The nearest rows are removed, so the spare hits are used, and then run out."""
+    random = np.random.default_rng(0)
+    rows, count = random.random((40_030, 2)), 40_000
+    ids = random.permutation(len(rows)) if is_shuffled else np.arange(len(rows))
+    index, is_here = Index(rows[:count], ids[:count]), np.arange(len(rows)) < count
+    order = np.argsort(np.hypot(*(rows - 0.5).T))
+    for turn in range(30):
+        index.remove([ids[gone := order[is_here[order]][turn % 3]]])
+        index.add(rows[count + turn], [ids[count + turn]])
+        is_here[[gone, count + turn]] = False, True
+        wanted = ids[order[is_here[order]]]
+        assert index.search([0.5, 0.5], 3).ids[0].tolist() == wanted[:3].tolist()
+        few = index.search([0.5, 0.5], 3, allow=[ids[gone], wanted[9]])
+        assert few.ids[0].tolist() == [wanted[9], -1, -1]
+    assert len(index._held.parts) == 2
+    index.search(rows[:10_000], 1)
+    assert len(index._held.parts) == 1
+    assert index.search([0.5, 0.5], 3).ids[0].tolist() == wanted[:3].tolist()

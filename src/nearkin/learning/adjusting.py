@@ -78,9 +78,9 @@ class Adjuster:
         """Move each along the trend to its query, and all by what kriging makes of the rest."""
         queries, voters, moved = poll.ballots.queries, poll.ballots.voters, poll.outcomes
         if trends is not None:
-            new = np.unique(voters[np.isnan(self._heights[voters])])
-            stored = self._finder.points.values[new]
-            self._heights[new] = self.basis.heights(stored, self._slopes)[:, 0]
+            if len(new := np.unique(voters[np.isnan(self._heights[voters])])):
+                stored = self._finder.points.values[new]
+                self._heights[new] = self.basis.heights(stored, self._slopes)[:, 0]
             moved = moved + (trends[queries, 0] - self._heights[voters])
         # Differences keep the rounding small where the targets lie far from 0.
         shifts = poll.sums(corrections * (moved - moved[poll.ballots.starts[queries]]))

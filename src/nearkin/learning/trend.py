@@ -34,15 +34,15 @@ class Basis:
         """Give [point, coordinate]."""
         terms, result = self._terms, np.zeros((len(values), self.size + 1))
         offsets = values[:, self._numbers] - terms.means[self._numbers]
-        result[:, : len(self._numbers)] = np.nan_to_num(offsets * self._factors)
-        codes = np.nan_to_num(values[:, self._categories], nan=-1).astype(np.int64)
-        levels = np.where(codes < 0, -1, terms.starts[self._categories] + codes)
-        np.put_along_axis(result, self._places[levels], 1, axis=1)
+        result[:, : len(self._numbers)] = np.where(np.isnan(offsets), 0, offsets * self._factors)
+        codes = values[:, self._categories]
+        levels = np.where(codes >= 0, terms.starts[self._categories] + codes, -1).astype(np.intp)
+        result[np.arange(len(values))[:, None], self._places[levels]] = 1
         return result[:, :-1]
 
     def heights(self, values: NDArray[np.float64], slopes: Matrix) -> Matrix:
         """Give each trend at each point, with the same bits in any company."""
-        batches = np.array_split(values, len(values) // _BATCH + 1)
+        batches = (values[start : start + _BATCH] for start in range(0, len(values) or 1, _BATCH))
         return np.concatenate(
             [np.einsum("pc,tc->pt", self.coordinates(each), slopes) for each in batches]
         )

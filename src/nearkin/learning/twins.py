@@ -10,6 +10,7 @@ from nearkin.search.twins import digests_of
 
 TWIN_RULES = ("auto", "together", "apart")
 _NATURAL_REPEATS = 20  # nobody copies a whole table this many times by accident
+_FEW_ROWS = 2000  # Polars sorts more quickly, but is slow to begin.
 _COMPARED_VALUES = 1 << 20  # at one time
 
 
@@ -18,8 +19,11 @@ def sort_rows(
 ) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
     """Give an order, and in that order a number that is shared by equal values and major keys."""
     keys = [*major, digests_of(values)]
-    table = pl.DataFrame({str(place): key for place, key in enumerate([*keys, *minor])})
-    order = table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().astype(np.intp)
+    if len(values) < _FEW_ROWS:
+        order = np.lexsort([*keys, *minor][::-1])
+    else:
+        table = pl.DataFrame({str(place): key for place, key in enumerate([*keys, *minor])})
+        order = table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().astype(np.intp)
     repeats = np.flatnonzero(np.all([np.diff(key[order]) == 0 for key in keys], axis=0))
     begins, bits = np.ones(len(order), np.bool_), values.view(np.int64)
     for some in np.array_split(repeats, len(repeats) * values.shape[1] // _COMPARED_VALUES + 1):

@@ -48,9 +48,14 @@ def doubt_of(columns: int) -> float:
     return (columns + 64) * 2.0**-44
 
 
+_last: list[Any] = [(None, None)]
+
+
 def gauge_of(metric: Metric, rows: NDArray[Any]) -> Gauge:
     """Fit a metric to the rows, and compile it or load it from the cache."""
-    addresses, width = _addresses(typeof(metric)), rows.shape[1] + metric.added_columns
+    if (last := _last[0])[0] is not metric:  # Finding its type takes longer than adding a row.
+        last = _last[0] = metric, _addresses(typeof(metric))
+    addresses, width = last[1], rows.shape[1] + metric.added_columns
     return Gauge(
         Parameters(*metric.fitted(rows)), *addresses, metric.added_columns, width, doubt_of(width)
     )

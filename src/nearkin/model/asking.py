@@ -42,7 +42,7 @@ class Reader:
             whole = as_frame(
                 rows, self._stored.columns if needed or optional else self._recipe.offered
             )
-            slices = list(whole.iter_slices(_BATCH_ROWS)) or [whole]
+            slices = whole.iter_slices(_BATCH_ROWS) if len(whole) > _BATCH_ROWS else [whole]
             batches = ((each, fitted, False) for each in slices)
         used = None  # A file may show its own spelling, but only at its start.
         for given, spelling, _ in batches:

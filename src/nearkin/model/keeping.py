@@ -4,6 +4,7 @@ import contextlib
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from nearkin.model.holdings import Holdings
 from nearkin.model.layout import Block, Head
 from nearkin.model.stock import Stock
 from nearkin.voting import Weighting
+
+_LONGEST_TICK = 2.1  # seconds
 
 
 class Keeper:
@@ -99,12 +102,21 @@ class FileKeeper(Keeper):
         with store.reading(path), store.transaction(path) as file:
             self._view = _View.of(*layout.read(file, function))
         self._locks = {}
+        self._stamp: Any = None  # of the file, when it was last seen to be as the view has it
 
     def current(self) -> Holdings:
         if self._writer == os.getpid():  # Then nobody else can have changed the file.
             return self._view.held
-        with store.reading(self.path), store.transaction(self.path) as file:
-            return self._caught_up(file).held
+        with store.reading(self.path):
+            now, status = time.time(), self.path.stat()
+            stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            if stamp == self._stamp:
+                return self._view.held
+            with store.transaction(self.path) as file:
+                held = self._caught_up(file).held
+        # A write in the same tick of the file system's clock would leave the stamp as it is.
+        self._stamp = stamp if status.st_mtime < now - _LONGEST_TICK else None
+        return held
 
     def change(self, plan: Callable[[Holdings], Change]) -> tuple[Change, Holdings]:
         with self._writing() as (file, view):

@@ -135,7 +135,8 @@ class Model:
                 "probability" or "spread", and "neighbours".
         """
         answers = self._answers(self._held, rows, where, coverage, abstain)
-        result = pl.concat(answer for _, answer in answers)
+        first, *rest = (answer for _, answer in answers)
+        result = pl.concat([first, *rest]) if rest else first
         return to_pandas(result, rows.index) if is_pandas(rows) else result
 
     def predict_one(

@@ -1,5 +1,6 @@
 """The stored rows as the user gave them, with their ids."""
 
+import bisect
 import datetime
 import functools
 import uuid
@@ -15,6 +16,7 @@ from nearkin.tables.frames import as_frame
 from nearkin.tables.values import without_nan
 
 NO_ROW = -1
+_FEW_IDS = 8  # Python finds these in less time than Polars takes to begin.
 ID_TYPES = str | int | float | np.generic | uuid.UUID | datetime.date
 
 
@@ -72,7 +74,9 @@ class Stock:
     def take(self, rows: NDArray[np.intp]) -> "Stock":
         """Give some of the rows."""
         objects = self.objects and [self.objects[row] for row in rows]
-        return Stock(self.frame[rows], self.ids.gather(rows), objects)
+        if len(rows) == len(self.ids) and (rows[1:] > rows[:-1]).all():
+            return self
+        return Stock(self.frame[rows], self.ids[rows], objects)
 
     def meeting(self, where: str) -> NDArray[np.bool_]:
         """Mark the rows that meet a condition."""
@@ -107,6 +111,12 @@ class Stock:
         ordered, rows = self._by_id
         if ids.dtype.is_nested() or ids.dtype == pl.Object:
             return np.full(len(ids), NO_ROW)
+        kinds = {int if each.is_integer() else each for each in (ids.dtype, ordered.dtype)}
+        if len(ids) <= _FEW_IDS and kinds in ({int}, {pl.String}) and not ids.has_nulls():
+            found = ((each, bisect.bisect_left(ordered, each, hi=len(rows) - 1)) for each in ids)
+            return np.array(
+                [rows[at] if ordered[at] == each else NO_ROW for each, at in found], np.intp
+            )
         wanted = ids
         if ids.dtype != ordered.dtype:
             text = ids.cast(pl.String)

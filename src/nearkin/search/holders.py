@@ -17,6 +17,7 @@ class Holder:
     """Holds dense rows. A subclass holds another kind."""
 
     most_columns = 1_000_000
+    unplanned = "sweep"  # the method that is quickest to build
 
     def as_numbers(self, values: Any, name: str) -> Array:
         """Give an array that this can hold, without a copy if it already is one."""

@@ -64,6 +64,7 @@ class Index:
         self._held = Segments(holder, _created(choice, rows), method)
         self._locks: dict[int, threading.Lock] = {}
         self._other: tuple[Any, ...] = ()  # see `_under`
+        self._dues = 0  # see `_tidied`
 
     def __len__(self) -> int:
         return self._held.size
@@ -261,10 +262,23 @@ class Index:
             self._held, self._other = held.added(rows, numbered), ()
         return numbered
 
+    def _tidied(self, held: Segments, queries: Array) -> Segments:
+        """Make one segment of several, once that is paid for, unless a change is under way."""
+        self._dues += held.dues(queries.shape[0])
+        if held.is_paid_for(self._dues) and (lock := self._changing()).acquire(blocking=False):
+            try:
+                self._held, self._dues = (
+                    (held := self._held.united() if self._held.changes else self._held),
+                    0,
+                )
+            finally:
+                lock.release()
+        return held
+
     def _under(self, metric: MetricName | None, p: float, queries: Array) -> Segments:
         """Give the rows under another metric. The last such is kept, until the rows change."""
         if metric is None and p == 2:
-            return self._held
+            return held if not (held := self._held).changes else self._tidied(held, queries)
         if metric is None:
             raise InputError(f"p={p!r} needs metric='minkowski' in the same call.")
         held, kept, choice = self._held, self._other, Choice.of(metric, p, None, None)

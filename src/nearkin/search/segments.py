@@ -2,7 +2,8 @@
 
 New rows make a new segment, which takes in any newer ones that are not much larger. So segments
 are few, and a row is rebuilt a number of times that is logarithmic in the rows. A removed row is
-masked until half of its segment has gone.
+masked until half of its segment has gone. Once changes and searches have cost enough to pay for it,
+the segments become one again.
 
 Nothing that a search reads is ever changed, so one that has begun needs no lock.
 """
@@ -22,6 +23,11 @@ from nearkin.search.protocol import Eligibility, Hits, PlannedMethod
 from nearkin.search.ranking import merged
 
 _GROWTH = 4  # a segment is more than this many times the size of the next
+_TAIL_VALUES, _TAIL_ROWS = 1 << 14, 128  # A last segment within either is swept, and takes in more.
+_SPARE = 4  # hits, to stand in for removed rows
+_ROWS_A_HIT = 500  # Masking this many costs as much as checking one hit.
+# Towards making one segment, in rows rebuilt: for a row that changes, a query, and a call.
+_CHANGE_DUES, _QUERY_DUES, _CALL_DUES = 40, 4, 100
 _KEPT = np.iinfo(np.int32).max
 
 
@@ -50,14 +56,20 @@ class _Register:
         """None for a run of consecutive ids, such as row numbers."""
         return None if (np.diff(self._ids) == 1).all() else np.argsort(self._ids)
 
+    def places_of(self, ids: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Give the place of each id that is here, and some place for any other."""
+        if self._by_id is None:
+            return np.minimum((ids - self._ids[0]).view(np.uint64), len(self._ids) - 1).view(
+                np.intp
+            )
+        return self._by_id.take(np.searchsorted(self._ids, ids, sorter=self._by_id), mode="clip")
+
     def places(self, wanted: NDArray[np.int64]) -> NDArray[np.intp]:
         """Give the places of those of the wanted ids that are here."""
-        ids = self._ids
-        if self._by_id is None:
-            return wanted[(ids[0] <= wanted) & (wanted <= ids[-1])] - ids[0]
-        wanted = np.sort(wanted)  # Searches in order stay in the cache.
-        nearest = self._by_id.take(np.searchsorted(ids, wanted, sorter=self._by_id), mode="clip")
-        return nearest[ids[nearest] == wanted]
+        if self._by_id is not None:
+            wanted = np.sort(wanted)  # Searches in order stay in the cache.
+        places = self.places_of(wanted)
+        return places[self._ids[places] == wanted]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,11 +114,26 @@ class Segment:
 
     def nearest(self, queries: Array, k: int, rules: Eligibility) -> Hits:
         """Search the remaining rows. The rules cover removed rows too."""
+        is_brief = queries.shape[0] * (k + _SPARE) * _ROWS_A_HIT < len(self.ids) > 16 * self.removed
+        if self.removed and is_brief and (hits := self._unmasked(queries, k, rules)):
+            return hits
         if (present := self.present) is not None:
             rules = rules._replace(
                 allowed=rules.allowed & present if len(rules.allowed) else present
             )
         return self.method.nearest(queries, min(k, len(self)), rules)
+
+    def _unmasked(self, queries: Array, k: int, rules: Eligibility) -> Hits | None:
+        """Drop removed rows from a few more hits, to spare a mask, if that leaves enough."""
+        ids, distances, counts = self.method.nearest(queries, width := k + _SPARE, rules)
+        is_out = self.register.removed_at[self.register.places_of(ids)] <= self.removed
+        if not is_out[:, :k].any():
+            return Hits(ids[:, :k].copy(), distances[:, :k].copy(), np.minimum(counts, k))
+        is_out |= np.arange(width) >= counts[:, None]
+        if ((left := width - is_out.sum(axis=1)) < np.where(counts == width, k, 0)).any():
+            return None
+        at = np.arange(len(ids))[:, None], np.argsort(is_out, kind="stable")[:, :k]
+        return Hits(ids[at], distances[at], np.minimum(left, k))
 
 
 class Segments(NamedTuple):
@@ -118,6 +145,7 @@ class Segments(NamedTuple):
     parts: tuple[Segment, ...] = ()
     size: int = 0
     next_id: int = 0  # above every id that was ever held
+    changes: int = 0  # rows added or removed since there was one whole segment
 
     def added(self, rows: Array, ids: NDArray[np.int64]) -> "Segments":
         """Give these rows and some new ones."""
@@ -127,13 +155,16 @@ class Segments(NamedTuple):
         if self.parts:  # One row from a list must not widen all those that it joins.
             rows = self.holder.like(rows, self.parts[0].rows)
         older, size = len(self.parts), len(ids)
-        while older and len(self.parts[older - 1]) <= _GROWTH * size:
+        tail = max(_TAIL_VALUES // rows.shape[1], _TAIL_ROWS)
+        while older and len(self.parts[older - 1]) <= max(_GROWTH * size, tail - size + 1):
             older -= 1
             size += len(self.parts[older])
         if absorbed := self.parts[older:]:
             rows = self.holder.join([*(part.remaining(part.rows) for part in absorbed), rows])
             ids = np.concatenate([*(part.remaining(part.ids) for part in absorbed), ids])
-        grown = self._holding([*self.parts[:older], self._built(rows, ids)])
+        is_tail = older and size <= tail and self.wanted == "auto"
+        last = self._built(rows, ids, self.holder.unplanned if is_tail else None)
+        grown = self._holding([*self.parts[:older], last])
         return grown._replace(next_id=max(self.next_id, int(ids.max()) + 1))
 
     def without(self, ids: NDArray[np.int64]) -> "Segments":
@@ -151,6 +182,19 @@ class Segments(NamedTuple):
                 rows = self.holder.keep(part.rows[stays], copy=False)
                 changes.append((self._built(rows, part.ids[stays]), places[:0]))
         return self._holding([part.without(places) for part, places in changes])
+
+    def dues(self, queries: int) -> int:
+        """Give what a search pays towards making one segment."""
+        return _CALL_DUES + _QUERY_DUES * queries
+
+    def is_paid_for(self, dues: int) -> bool:
+        """Tell whether making one segment would add only a fixed cost to each change and search."""
+        return dues + _CHANGE_DUES * self.changes >= self.size > _TAIL_ROWS
+
+    def united(self) -> "Segments":
+        """Give the same rows in one segment."""
+        rows = self.holder.join([part.remaining(part.rows) for part in self.parts])
+        return self._holding([self._built(rows, self.ids())])
 
     def nearest(self, queries: Array, k: int, rules: Iterable[Eligibility]) -> Hits:
         """Search each segment under its own rules, where k is at most the row count."""
@@ -186,9 +230,11 @@ class Segments(NamedTuple):
             parts.append(self._replace(metric=metric, wanted=wanted)._built(rows, ids))
         return self._replace(metric=metric, parts=tuple(parts))
 
-    def _built(self, rows: Array, ids: NDArray[np.int64]) -> Segment:
-        method = self.holder.method(self.metric, rows, ids, self.wanted)
+    def _built(self, rows: Array, ids: NDArray[np.int64], wanted: str | None = None) -> Segment:
+        method = self.holder.method(self.metric, rows, ids, wanted or self.wanted)
         return Segment(rows, ids, method, _Register(ids))
 
     def _holding(self, parts: list[Segment]) -> "Segments":
-        return self._replace(parts=tuple(parts), size=sum(map(len, parts)))
+        size, is_whole = sum(map(len, parts)), len(parts) < 2 and not any(p.removed for p in parts)
+        changes = 0 if is_whole else self.changes + abs(size - self.size)
+        return self._replace(parts=tuple(parts), size=size, changes=changes)

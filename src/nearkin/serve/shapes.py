@@ -4,7 +4,7 @@ import datetime
 from typing import Annotated, Any, NotRequired
 
 import polars as pl
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, with_config
 from typing_extensions import TypedDict  # Pydantic needs it before Python 3.12.
 
 from nearkin.model import Model
@@ -31,7 +31,7 @@ class Shapes:
             {each: schema[each] for each in [*self.asked, *filter(None, [name])]},
             set(self.asked),
         )
-        self.stored = _row("StoredRow", schema, required)
+        self.stored = _row("StoredRow", schema, required, "forbid")
         where = (_Text | None, Field(None, description="A SQL condition on the stored rows"))
         chosen: Any = {"ids": (_some(self.id, MOST_ROWS) | None, None), "where": where}
         self.predict = _request(
@@ -86,13 +86,13 @@ def _type_of(dtype: Any) -> Any:
     return others.get(dtype.base_type(), _Text | _Whole | _Number | bool)
 
 
-def _row(name: str, types: dict[str, Any], required: set[Any]) -> Any:
+def _row(name: str, types: dict[str, Any], required: set[Any], extra: Any = "ignore") -> Any:
     """Unlike a model's fields, a dict's keys may be any text."""
     fields = {each: kind | None for each, kind in types.items()}
     fields = {
         each: kind if each in required else NotRequired[kind] for each, kind in fields.items()
     }
-    return TypedDict(name, fields)  # type: ignore[operator]
+    return with_config(ConfigDict(extra=extra))(TypedDict(name, fields))  # type: ignore[operator]
 
 
 def _answer(name: str, fields: dict[str, Any]) -> Any:

@@ -51,8 +51,8 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
     if "" in frame.columns:  # Polars loses such a name.
         frame = frame.rename({"": free_name("column_1", frame.columns)})
     # A Categorical shares its levels with every other in the process.
-    shared = [each.cast(pl.String) for each in frame if each.dtype == pl.Categorical]
-    return frame.with_columns(shared) if shared else frame
+    is_shared = any(isinstance(each, pl.Categorical) for each in frame.dtypes)
+    return frame.cast({pl.Categorical: pl.String}) if is_shared else frame
 
 
 def as_row(record: Any, names: Sequence[str]) -> pl.DataFrame:
@@ -178,10 +178,12 @@ def _column(name: str, values: Any) -> pl.Series:
             "ns",
         )
         return pl.Series(name, values.astype(f"{kind}8[ms]") if is_coarse else values)
-    if isinstance(values, str) or np.isscalar(values) or values is None:
+    if type(values) is not list and (np.isscalar(values) or values is None):
         raise InputError(f"Column {name!r} is one value, not a list. For one row, give [row].")
     values = values.tolist() if isinstance(values, np.ndarray) else list(values)
-    if (types := set(map(type, values))) - _PLAIN or {float, str} <= types:
+    if (types := set(map(type, values))) in ({float}, {str}):
+        return pl.Series(name, values, pl.Float64 if float in types else pl.String)
+    if types - _PLAIN or {float, str} <= types:
         values = [_plain(value) for value in values]
     if str in types and len(types - {type(None)}) > 1:  # Polars would write 2.0 and true.
         values = [label_text(each) if isinstance(each, float | bool) else each for each in values]

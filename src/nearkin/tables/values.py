@@ -14,6 +14,8 @@ from nearkin.tables.reading.gaps import DOUBTFUL, TEXT_MARKERS
 LARGEST_VALUE = 1e140  # so that a sum of squares cannot overflow
 MICROSECONDS_A_DAY = 86_400_000_000
 UNSEEN = -1.0
+FEW_CELLS = 256  # Python looks these up in less time than Polars takes to begin.
+_GAPS = [*TEXT_MARKERS, DOUBTFUL, ""]
 LISTED_NUMBER = r"[^\s,;\[\](){}]+"
 
 
@@ -98,6 +100,9 @@ class Levels:
 
     def codes(self, column: pl.Series) -> Vector:
         """Give each value's code, or `UNSEEN`."""
+        if len(column) <= FEW_CELLS and column.dtype == self.values.dtype == pl.String:
+            known = self._codes
+            return np.array([known.get(each, UNSEEN) for each in column.to_list()], np.float64)
         if column.dtype == pl.Boolean and self.values.dtype == pl.String:
             spelt = {level.lower(): level for level in self.values}
             column = column.cast(pl.String).replace(spelt)
@@ -106,11 +111,11 @@ class Levels:
             return np.where(column.is_null().to_numpy(), np.nan, UNSEEN)
         if levels.dtype == pl.String and column.dtype.is_numeric():
             # Another reader has made 20 of "020".
-            known = dict(
+            numbers = dict(
                 zip(levels.cast(pl.Float64, strict=False), range(len(levels)), strict=True)
             )
             return np.array(
-                [np.nan if each is None else known.get(each, UNSEEN) for each in column]
+                [np.nan if each is None else numbers.get(each, UNSEEN) for each in column]
             )
         if levels.dtype == pl.String:
             return self._text_codes(column.cast(pl.String))
@@ -125,9 +130,14 @@ class Levels:
     def _text_codes(self, column: pl.Series) -> Vector:
         codes = column.cast(self._enum, strict=False).to_physical().cast(pl.Float64)
         if codes.count() < column.count():
-            is_value = ~column.is_in([*TEXT_MARKERS, DOUBTFUL, ""])
+            is_value = ~column.is_in(_GAPS)
             codes = codes.set((codes.is_null() & is_value).fill_null(False), UNSEEN)
         return codes.to_numpy()
+
+    @functools.cached_property
+    def _codes(self) -> dict[str | None, float]:
+        levels = dict(zip(self.values.to_list(), range(len(self)), strict=True))
+        return dict.fromkeys([None, *_GAPS], np.nan) | levels
 
     @functools.cached_property
     def _enum(self) -> pl.Enum:

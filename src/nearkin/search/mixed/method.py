@@ -55,7 +55,7 @@ class MixedSearch:
     ) -> Iterator[tuple[NDArray[np.intp], Hits]]:
         """Like `ties.nearest_with_ties`. What follows the k-th's tie in the hits means nothing."""
         count, k = len(asked.values), min(k, self._count)
-        spans = np.tile([0, self._count], (count, 1))
+        spans = np.full((count, 2), [0, self._count])
         if len(rules.starts):
             spans = np.searchsorted(rules.keys, np.column_stack([rules.starts, rules.stops]))
         sizes, floors = spans[:, 1] - spans[:, 0], np.empty(count)

@@ -17,7 +17,7 @@ from nearkin.search.sparse.method import Inverted
 class SparseHolder(Holder):
     """Dense queries and added rows are made sparse."""
 
-    most_columns = 2**31 - 1
+    most_columns, unplanned = 2**31 - 1, "auto"
 
     def as_numbers(self, values: Any, name: str) -> Array:
         if not checks.is_sparse(values):
