@@ -145,6 +145,7 @@ def test_reads_go_on_during_a_refit(path, monkeypatch):
         ("similar", {"content": '{"id": 1}'}, 415),
         ("similar", {"json": {"id": 1, "k": 1001}}, 422),
         ("similar", {"json": {}}, 400),
+        ("similar", {"json": {"id": True}}, 422),
         ("predict", {"json": {"rows": [ROW] * 10_001}}, 422),
         ("predict", {"json": {"rows": [{"area": 1}]}}, 422),
         ("explain", {"json": {"rows": [ROW] * 1000, "ties": 1000}}, 413),
@@ -160,6 +161,16 @@ def test_a_body_of_no_stated_length_is_cut_off(path):
     with serving(path) as client:
         chunks, headers = (b" " * 2**20 for _ in range(17)), {"content-type": "application/json"}
         assert client.post("/predict", content=chunks, headers=headers).status_code == 413
+
+
+def test_a_column_that_a_refit_takes_up_can_be_sent():
+    with pytest.warns(nearkin.NearkinWarning, match="Set aside 'flag'"):
+        model = nearkin.fit({"x": [1, 2, 3], "flag": [0] * 3, "y": list("aab")}, "y", k=1)
+    client = local(model, writable=True)
+    client.post("/add", json={"rows": [{"x": 1, "flag": 1, "y": "b"}]})
+    assert client.post("/refit", json={}).json()["rows"] == 4
+    answer = client.post("/predict", json={"rows": [{"x": 1, "flag": 1, "other": 5}]})
+    assert answer.json()["rows"][0]["prediction"] == "b"
 
 
 def test_a_token(path):

@@ -261,6 +261,38 @@ def test_ids_are_never_used_again_and_values_keep_their_digits(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("stored", "added"),
+    [
+        ([2**60 + 1] * 2, 0.5),
+        ([{"a": 1}] * 2, {"a": 1.5}),
+        (["p", "q"], {"a": 1}),
+        ([datetime.time(1)] * 2, "noon"),
+    ],
+)
+def test_a_value_that_would_be_altered_is_refused(stored, added):
+    with pytest.raises(InputError, match="'other'"):
+        nearkin.fit({"x": [0, 1], "other": stored}, ignore="other").add([{"x": 2, "other": added}])
+
+
+def test_other_rows_cannot_stop_one_being_forgotten(tmp_path):
+    levels = pl.Enum(["p", "SECRET"])
+    table = {
+        "x": [0, 1, 2],
+        "flat": [1.0] * 3,
+        "kind": pl.Series(["p", "SECRET", "p"], dtype=levels),
+    }
+    table["tags"] = pl.Series([["p"], ["SECRET"], []], dtype=pl.List(levels))
+    nearkin.fit(table).save(tmp_path / "model")
+    (model := nearkin.open(tmp_path / "model")).add(
+        {"x": 3, "flat": np.inf, "kind": "new", "tags": ["p"]}
+    )
+    with pytest.warns(nearkin.NearkinWarning, match="kept their kinds.*infinity"):
+        model.forget(1)
+    assert nearkin.load(tmp_path / "model").row(3)["kind"].item() == "new"
+    assert b"SECRET" not in (tmp_path / "model").read_bytes()
+
+
 def test_the_callers_rows_may_change_afterwards():
     model, rows = nearkin.fit(np.eye(3), scale="none"), np.full((1, 3), 7.0)
     model.add(rows)

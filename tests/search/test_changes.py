@@ -152,13 +152,15 @@ def test_a_search_sees_a_change_whole_or_not_at_all(build):
 
 def test_small_changes_rebuild_few_rows(monkeypatch):
     index, built, scan = Index(np.arange(50_000.0)[:, None]), [], holders.Planned
+    monkeypatch.setattr(segments, "_TAIL_VALUES", 0)
     monkeypatch.setattr(
-        holders, "Planned", lambda *given: built.append(len(given[1])) or scan(*given)
+        holders, "Planned", lambda *given: built.append((len(given[1]), given[3])) or scan(*given)
     )
     for number in range(500):
         index.add([number + 0.5])
         index.remove([number])
-    assert sum(built) < 20 * 500
+    assert sum(rows for rows, method in built if method != "sweep") < 20 * 500
+    assert max(rows for rows, method in built if method == "sweep") <= 128  # These are only copied.
     assert len(index._held.parts) <= 6
 
 

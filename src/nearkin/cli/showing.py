@@ -61,7 +61,7 @@ def show_fields(fields: dict[str, Any], as_json: bool) -> None:
     for name, value in fields.items():
         more = f" and {len(value) - 20:,} more" if isinstance(value, list) and value[20:] else ""
         text = ", ".join(map(str, value[:20])) + more if isinstance(value, list) else _cell(value)
-        print(f"{name:<{width}}{printable(text)}")
+        print(f"{name:<{width}}{printable(text) or 'none'}")
 
 
 def show_info(info: dict[str, Any], as_json: bool) -> None:

@@ -48,7 +48,7 @@ def doubt_of(columns: int) -> float:
     return (columns + 64) * 2.0**-44
 
 
-_last: list[Any] = [(None, None)]
+_last: list[tuple[Any, tuple[int, int, int]]] = [(None, (0, 0, 0))]
 
 
 def gauge_of(metric: Metric, rows: NDArray[Any]) -> Gauge:

@@ -10,7 +10,7 @@ import polars as pl
 from nearkin.errors import BadCell, InputError, listed, note
 from nearkin.model.holdings import Holdings
 from nearkin.model.stock import ID_TYPES, Stock, as_ids
-from nearkin.tables.frames import as_frame, is_pandas
+from nearkin.tables.frames import as_file, as_frame, is_pandas
 from nearkin.tables.reading import conform, whole_numbers
 from nearkin.tables.records import is_record
 from nearkin.tables.rules import as_age
@@ -33,7 +33,7 @@ def adding(held: Holdings, rows: Any, replace: bool) -> Change:
     is_one = isinstance(rows, Mapping) and any(
         np.ndim(each) == 0 for each in rows.values() if not isinstance(each, list | tuple)
     )
-    rows = [rows] if is_one or is_record(rows) else rows
+    rows = [rows] if is_one or (is_record(rows) and not as_file(rows)) else rows
     if isinstance(rows, list | tuple) and not rows:
         return Change(held.ids.clear())
     needed = [name for name in (recipe.target, recipe.id, recipe.sample_weight) if name]
@@ -67,6 +67,9 @@ def adding(held: Holdings, rows: Any, replace: bool) -> Change:
             for each in stored
         ]
     )
+    for each in frame:
+        if each.dtype.is_float() and stored.schema[each.name].is_integer():
+            _check_widening(held, each.name)
     added = Stock(frame, ids, list(rows) if has_objects else None)
     if not len(frame):
         return Change(held.ids.clear())
@@ -107,7 +110,10 @@ def _named(held: Holdings, ids: Any) -> Stock:
     wanted = as_frame({"id": [ids] if isinstance(ids, ID_TYPES) else ids}).to_series()
     if not (is_known := held.holds(wanted)).all():
         absent = wanted[int(is_known.argmin())]
-        raise InputError(f"There is no stored row with the id {absent!r}, so nothing was removed.")
+        raise InputError(
+            f"There is no stored row with the id {absent!r}, so nothing was removed. "
+            "To erase what was derived from a row that has gone, refit."
+        )
     return held.rows_with(wanted)
 
 
@@ -131,7 +137,7 @@ def _cutoff(held: Holdings, age: Any, now: Any) -> float:
 
 
 def _new_ids(column: pl.Series, dtype: Any) -> pl.Series:
-    ids = as_ids(column)
+    ids = as_ids(column, "Nothing was added.")
     if dtype == pl.String:
         return ids.cast(pl.String)
     ids = as_ids(whole_numbers(ids)) if ids.dtype == pl.String and len(ids) else ids
@@ -169,7 +175,13 @@ def _like(column: pl.Series, dtype: Any) -> pl.Series:
             return owned(cast if cast.cast(column.dtype, strict=False).equals(column) else column)
         if dtype in (pl.List, pl.Array) and dtype.inner.is_integer():
             return _like_lists(column, dtype)
-        return column.cast(dtype)
+        if isinstance(dtype, pl.Enum) and column.cast(dtype, strict=False).count() < column.count():
+            return column.cast(pl.String)
+        cast = column.cast(dtype)
+        has_fields = pl.Struct in (dtype, column.dtype) and column.count()
+        if has_fields and not (dtype == pl.Struct and cast.cast(column.dtype).equals(column)):
+            raise pl.exceptions.SchemaError
+        return cast
     except pl.exceptions.PolarsError as error:
         raise InputError(
             f"Column {column.name!r} does not fit the stored type, {dtype}."
@@ -184,6 +196,11 @@ def _like_lists(column: pl.Series, dtype: Any) -> pl.Series:
         if is_whole
         else numbers
     )
+
+
+def _check_widening(held: Holdings, name: str) -> None:
+    if any((stock.frame[name].cast(pl.Float64).abs() >= 2**53).any() for stock in held.stocks()):
+        raise InputError(f"Column {name!r} holds long whole numbers, which a fraction would round.")
 
 
 def _check_targets(held: Holdings, targets: pl.Series) -> None:

@@ -160,8 +160,9 @@ def fit(
             votes=as_votes(task, settling.class_names(frame, recipe), **by_class, **others),
         )
         stock = Stock(frame, ids, intake.objects and [intake.objects[row] for row in rows])
+        given_rows = len(intake.frame) * (roles.id is None)  # Those set aside had numbers too.
         del intake  # A file's cells take more memory than all the rest.
-        return Model(Keeper(Holdings.fitted(settling.fitted(stock, recipe))))
+        return Model(Keeper(Holdings.fitted(settling.fitted(stock, recipe), given_rows)))
 
 
 def _key(key: Any) -> Any:

@@ -346,8 +346,9 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with every stored column, to one file. `nearkin.load` reads it."""
+        held = self._held
         if (target := store.located(path)) != self._keeper.path:  # Its own is up to date.
-            store.save(target, self._held)
+            store.save(target, held)
 
     @property
     def _held(self) -> Holdings:

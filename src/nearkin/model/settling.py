@@ -5,7 +5,7 @@ import polars as pl
 from nearkin.errors import InputError, note
 from nearkin.learning.leaks import leak_warning, leaking
 from nearkin.model.core import Core
-from nearkin.model.recipe import NO_TASK, Recipe
+from nearkin.model.recipe import NO_TASK, Offer, Recipe
 from nearkin.model.stock import Stock
 from nearkin.tables.features import Column
 from nearkin.tables.kinds import settle_columns, stored_types, weighted
@@ -48,23 +48,35 @@ def refitted(stock: Stock, recipe: Recipe) -> Core:
     """Give what `fit` would for these rows, with no trace of any others."""
     ordered = {column.name for column in recipe.offer.declared if column.order}
     frame = stock.frame.with_columns(
-        # The type itself lists the levels.
-        each.cast(
-            pl.Enum(
-                (levels := each.dtype.categories).filter(
-                    levels.is_in(each.cast(pl.String).unique().implode())
-                )
-            )
-        )
-        for each in stock.frame
-        if isinstance(each.dtype, pl.Enum) and each.name not in ordered
+        _pruned(each) for each in stock.frame if each.name not in ordered
     )
-    frame, recipe = with_columns(frame, recipe)
+    try:
+        return _refitted(Stock(frame, stock.ids, stock.objects), recipe, recipe.offer)
+    except InputError as error:  # Erasing a row must not hang on other rows' values.
+        sources = tuple(name for column in recipe.columns for name in column.sources)
+        offer = Offer(sources, recipe.columns, (), ())
+        core = _refitted(Stock(frame, stock.ids, stock.objects), recipe, offer)
+        note(f"The columns kept their kinds, as a fresh fit would be refused: {error}")
+        return core
+
+
+def _pruned(column: pl.Series) -> pl.Series:
+    """An Enum lists its levels, even those that no row has."""
+    if isinstance(getattr(column.dtype, "inner", None), pl.Enum | pl.Categorical):
+        return column.cast(pl.List(pl.String))
+    if not isinstance(column.dtype, pl.Enum):
+        return column
+    levels, text = column.dtype.categories, column.cast(pl.String)
+    return text.cast(pl.Enum(levels.filter(levels.is_in(text.unique().implode()))))
+
+
+def _refitted(stock: Stock, first: Recipe, offer: Offer) -> Core:
+    frame, recipe = with_columns(stock.frame, first._replace(offer=offer))
     names = class_names(frame, recipe)
     written = {name: recipe.written[name] for name in names if name in recipe.written}
     if (k := min(recipe.candidates.k)) > len(frame) and recipe.task != NO_TASK:
         raise InputError(f"k is {k:,}, but only {len(frame):,} row(s) would be left to fit.")
-    recipe = recipe._replace(votes=recipe.votes.among(names), written=written)
+    recipe = recipe._replace(votes=recipe.votes.among(names), written=written, offer=first.offer)
     return fitted(Stock(frame, stock.ids, stock.objects), recipe)
 
 

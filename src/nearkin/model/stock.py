@@ -20,7 +20,9 @@ _FEW_IDS = 8  # Python finds these in less time than Polars takes to begin.
 ID_TYPES = str | int | float | np.generic | uuid.UUID | datetime.date
 
 
-def as_ids(column: pl.Series) -> pl.Series:
+def as_ids(
+    column: pl.Series, cure: str = "To leave the column out instead, use ignore."
+) -> pl.Series:
     """Require unique whole numbers or text."""
     ids = without_nan(column)
     if ids.has_nulls():
@@ -37,7 +39,7 @@ def as_ids(column: pl.Series) -> pl.Series:
     if ids.n_unique() < len(ids):
         raise InputError(
             f"The id {ids.name!r} repeats {ids.filter(ids.is_duplicated())[0]!r}. "
-            "Ids must be unique; to leave the column out instead, use ignore."
+            f"Ids must be unique. {cure}"
         )
     return ids if ids.dtype.is_integer() else ids.cast(pl.String)
 

@@ -155,14 +155,14 @@ class Segments(NamedTuple):
         if self.parts:  # One row from a list must not widen all those that it joins.
             rows = self.holder.like(rows, self.parts[0].rows)
         older, size = len(self.parts), len(ids)
-        tail = max(_TAIL_VALUES // rows.shape[1], _TAIL_ROWS)
-        while older and len(self.parts[older - 1]) <= max(_GROWTH * size, tail - size + 1):
+        tail = max(_TAIL_VALUES // rows.shape[1], _TAIL_ROWS) * (self.wanted == "auto")
+        while older and len(self.parts[older - 1]) <= max(_GROWTH * size, tail * (older > 1)):
             older -= 1
             size += len(self.parts[older])
         if absorbed := self.parts[older:]:
             rows = self.holder.join([*(part.remaining(part.rows) for part in absorbed), rows])
             ids = np.concatenate([*(part.remaining(part.ids) for part in absorbed), ids])
-        is_tail = older and size <= tail and self.wanted == "auto"
+        is_tail = older and size <= tail
         last = self._built(rows, ids, self.holder.unplanned if is_tail else None)
         grown = self._holding([*self.parts[:older], last])
         return grown._replace(next_id=max(self.next_id, int(ids.max()) + 1))

@@ -57,7 +57,8 @@ class Batcher:
 
     def _together(self, requests: list[_Rows]) -> list[_Outcome]:
         """An error or a note belongs to one request, so then each is answered alone."""
-        if len(requests) > 1:
+        is_alike = len({frozenset(row) for rows in requests for row in rows}) == 1
+        if len(requests) > 1 and is_alike:  # A column that one lacks must not become a gap.
             with contextlib.suppress(Exception):
                 answers, notes = noted(lambda: self._answer([*itertools.chain(*requests)]))
                 starts = itertools.accumulate(map(len, requests), initial=0)

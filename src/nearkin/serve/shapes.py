@@ -4,7 +4,15 @@ import datetime
 from typing import Annotated, Any, NotRequired
 
 import polars as pl
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, with_config
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    create_model,
+    with_config,
+)
 from typing_extensions import TypedDict  # Pydantic needs it before Python 3.12.
 
 from nearkin.model import Model
@@ -12,6 +20,8 @@ from nearkin.model import Model
 MOST_ROWS, MOST_EXPLAINED, MOST_K, MOST_TIES = 10_000, 1000, 1000, 1000
 _Whole = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 _Number = Annotated[float, Field(allow_inf_nan=False)]
+_LONGEST = datetime.timedelta(36_500_000)  # Microseconds must fit in 64 bits.
+_Span = Annotated[datetime.timedelta, Field(ge=-_LONGEST, le=_LONGEST)]
 # JSON can hold half of a character, which UTF-8 cannot.
 _Text = Annotated[str, AfterValidator(lambda text: text.encode().decode())]
 
@@ -21,16 +31,13 @@ class Shapes:
 
     def __init__(self, model: Model) -> None:
         schema, info = {name: _type_of(kind) for name, kind in model.schema.items()}, model.info()
-        name, self.id = info["id"], _Whole | _Text
-        if name:
-            self.id = schema[name]
+        name = info["id"]
+        is_text = name and model.schema[name] == pl.String
+        kind: Any = _Text | _Whole if is_text else _Whole
+        self.id: Any = Annotated[kind, BeforeValidator(_no_truth)]
         self.asked = {each: schema[each] for each in model.needed_columns}
         required = {*self.asked, model.target, name, info["sample_weight"]}
-        self.query = _row(
-            "Query",
-            {each: schema[each] for each in [*self.asked, *filter(None, [name])]},
-            set(self.asked),
-        )
+        self.query = _row("Query", schema, set(self.asked))  # A refit may need any of the others.
         self.stored = _row("StoredRow", schema, required, "forbid")
         where = (_Text | None, Field(None, description="A SQL condition on the stored rows"))
         chosen: Any = {"ids": (_some(self.id, MOST_ROWS) | None, None), "where": where}
@@ -65,6 +72,12 @@ class Shapes:
         self.match = _answer("Match", schema | {"id": self.id, "distance": float})
 
 
+def _no_truth(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("an id cannot be true or false")
+    return value
+
+
 def _predicted(model: Model, classes: list[str] | None) -> dict[str, Any]:
     if model.target is None:
         return {}
@@ -82,7 +95,7 @@ def _type_of(dtype: Any) -> Any:
         return _Whole | _Number if dtype.is_integer() else _Number
     if dtype in (pl.Date, pl.Datetime):
         return datetime.date if dtype == pl.Date else datetime.datetime
-    others = {pl.Boolean: bool, pl.Duration: datetime.timedelta, pl.Time: datetime.time}
+    others = {pl.Boolean: bool, pl.Duration: _Span, pl.Time: datetime.time}
     return others.get(dtype.base_type(), _Text | _Whole | _Number | bool)
 
 

@@ -126,7 +126,12 @@ def conform(
             dates[name], kind = _whole(readings, values), "a date"
             bad = max(readings.values(), key=pl.Series.count).is_null()
         else:
-            typed[name] = values.cast(wanted, strict=False)
+            is_time = wanted == pl.Time
+            typed[name] = (
+                values.str.to_time("%H:%M:%S%.f", strict=False)
+                if is_time
+                else values.cast(wanted, strict=False)
+            )
             bad, kind = typed[name].is_null(), f"of the type {wanted}"
         if (bad := bad & values.is_not_null()).any():
             _refuse(values, bad, kind)
