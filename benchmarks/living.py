@@ -14,7 +14,7 @@ import polars as pl
 
 import nearkin
 
-_CHANGES, _QUERIES, _BATCHES = 1000, 2000, 500
+_CHANGES, _QUERIES, _BATCHES = 400, 2000, 100
 
 
 def _seconds(job: Callable[[], object], rounds: int = 1) -> float:
@@ -29,29 +29,34 @@ def _seconds(job: Callable[[], object], rounds: int = 1) -> float:
 def _report(
     name: str, rows: Any, build: Any, ask: Any, count: int, path: Path | None = None
 ) -> None:
-    """A search follows each change. What it takes beyond an unchanged one's time is counted."""
+    """Two searches follow each change. What the first takes beyond the second is counted."""
     stored, spare, queries = rows[:count], rows[count:-_QUERIES], rows[-_QUERIES:]
-    warm = build(stored[:5000])
-    for _ in range(3):
-        warm.remove(warm.add(spare[:300])[:5])
+    warm = build(stored[:100_000])  # so that nothing is left to compile
+    for size in 1, 300:
+        warm.remove(warm.add(spare[:size])[:5])
+        warm.add(spare[:1])
         ask(warm, queries[:1])
-        ask(warm, queries)
+    ask(warm, queries)
     made = []
     rebuild = _seconds(lambda: made.append(build(stored)) or ask(made[0], queries[:1]))
     subject = _opened(made.pop(), path) if path else made.pop()
     ask(subject, queries)
     fresh = _seconds(lambda: ask(subject, queries), 5)
-    turns, order = range(_CHANGES), np.random.default_rng(0).permutation(count)
+    order = np.random.default_rng(0).permutation(count)
 
-    def mean(change: Callable[[int], object]) -> float:
-        total = _seconds(
-            lambda: [(change(turn), ask(subject, queries[turn : turn + 1])) for turn in turns]
-        )
+    def cost(change: Callable[[int], object]) -> float:
+        total = 0.0
+        for turn in range(_CHANGES):
+            start = time.perf_counter()
+            change(turn)
+            ask(subject, queries[turn : turn + 1])
+            middle = time.perf_counter()
+            ask(subject, queries[-turn - 2 : -turn - 1])
+            total += (middle - start) - (time.perf_counter() - middle)
         return total / _CHANGES
 
-    idle = mean(lambda _: None)
-    add = mean(lambda turn: subject.add(spare[turn : turn + 1])) - idle
-    removal = mean(lambda turn: subject.remove([order[turn]])) - idle
+    add = cost(lambda turn: subject.add(spare[turn : turn + 1]))
+    removal = cost(lambda turn: subject.remove([order[turn]]))
     for part in np.array_split(np.arange(_CHANGES, count // 2), _BATCHES):
         subject.remove(order[part])
         subject.add(spare[part[0] : part[-1] + 1])
