@@ -356,7 +356,7 @@ class Model:
 
     def _change(self, plan: Callable[[Holdings], Change]) -> Change:
         change, held = self._keeper.change(plan)
-        rows, changes = held.progress[1:]
+        rows, changes = held.progress.fitted_rows, held.progress.changes
         before = (
             changes - len(change.removed) - (0 if change.added is None else len(change.added.ids))
         )
