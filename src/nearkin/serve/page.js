@@ -125,7 +125,7 @@ function supporting(rows) {
     const others = Object.keys(rows[0]).filter((name) => !/^(id$|distance$|share_)/.test(name)).slice(0, 4);
     columns.push(...others.map((name) => [name, (row) => shown(row[name])]));
   }
-  columns.push(["Close in", (row) => named(gains(row))], ["Differs in", (row) => named(shares(row))]);
+  columns.push(["Close in", (row) => named(gains(row))], ["Differs in", (row) => named(gains(row).map(([name, gain]) => [name, -gain]))]);
   const line = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, String(cell))));
   const table = element("table", {}, line("th", columns.map((column) => column[0])),
     ...rows.map((row) => line("td", columns.map((column) => column[1](row)))));
