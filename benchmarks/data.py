@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 import nearkin
@@ -64,3 +65,34 @@ def made(kind: str, rows: int, columns: int, queries: int = QUERIES) -> NDArray[
     elif kind == "repeats":
         noise = noise[random.integers(rows // 20, size=rows)]
     return noise
+
+
+def patches() -> Split:
+    """Cut a million 12 x 12 patches at random from fashion's rows, and others from its queries."""
+    random = np.random.default_rng(0)
+
+    def cut(images: NDArray[Any], count: int) -> NDArray[np.float32]:
+        windows = sliding_window_view(images.reshape(-1, 28, 28), (12, 12), axis=(1, 2))
+        places = random.choice(np.prod(windows.shape[:3]), count, replace=False)
+        chosen = windows[np.unravel_index(places, windows.shape[:3])]
+        return chosen.reshape(count, -1).astype(np.float32)
+
+    rows, queries = vectors("fashion")
+    return cut(rows, 1_000_000), cut(queries, QUERIES)
+
+
+def mixture(rows: int, seed: int) -> NDArray[np.float32]:
+    """Draw unit vectors of 96 columns from 256 overlapping clusters, each flat in its own way.
+
+    The clusters are the same for any seed. Each spans 20 random directions, with noise in the rest.
+    """
+    shapes, random = np.random.default_rng(0), np.random.default_rng([1, seed])
+    fading = np.arange(1, 97, dtype=np.float32) ** -0.4
+    centres = shapes.standard_normal((256, 96), np.float32) * fading
+    spans = shapes.standard_normal((256, 20, 96), np.float32) * fading / 4
+    drawn = random.standard_normal((rows, 96), np.float32) * fading / 5
+    clusters = random.integers(256, size=rows)
+    for cluster, (centre, span) in enumerate(zip(centres, spans, strict=True)):
+        members = np.flatnonzero(clusters == cluster)
+        drawn[members] += centre + random.standard_normal((len(members), 20), np.float32) @ span
+    return drawn / np.linalg.norm(drawn, axis=1, keepdims=True)

@@ -331,6 +331,17 @@ def load_doubles(_: Any, array: Any, start: Any) -> Lowering:
     return _LanesType(types.float64)(array, types.intp), lower
 
 
+@intrinsic
+def load_singles(_: Any, array: Any, start: Any) -> Lowering:
+    """Read array[start:], of signed integers, into lanes of float32."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        vector = _read(context, builder, signature, values, SINGLES)
+        return builder.sitofp(vector, context.get_value_type(signature.return_type))
+
+    return _LanesType(types.float32)(array, types.intp), lower
+
+
 def make_pack(count: int) -> Any:
     """Make `pack(source, start, bits, target, place)`.
 

@@ -26,7 +26,7 @@ from nearkin.kernels.lanes import (
     where,
 )
 
-_MOST_HALVINGS = 24
+_MOST_HALVINGS, _ENOUGH_HALVINGS = 24, 80  # The second parts any two numbers.
 FEW = 4 * DOUBLES  # up to this many values, comparing all pairs beats halving
 _PLACES = np.arange(FEW, dtype=np.float64)
 _WORTH_BINS, _FULLEST_BIN = 48, 12
@@ -85,12 +85,31 @@ def kth_smallest(values: NDArray[np.float64], count: int, k: int) -> float:
     return lowest(least)
 
 
-@inner
+@inline
 def bound_on_smallest(values: NDArray[np.float64], count: int, k: int) -> float:
     """Give a number that at least k of `values[:count]` do not exceed, and seldom many more.
 
     The values are finite and not negative, k <= count, and a vector's room follows them.
     """
+    return _bound(values, count, k, k + (k >> 4), as_int(_MOST_HALVINGS))
+
+
+@inline
+def keep_smallest(values: NDArray[np.float64], count: int, k: int, most: int) -> tuple[int, float]:
+    """Close up from k to `most` of the smallest values. Give their count, and a bound on them.
+
+    The values are as for `bound_on_smallest`, and also distinct and above 0.
+    """
+    bound, kept = _bound(values, count, k, most, as_int(_ENOUGH_HALVINGS)), 0
+    for start in range(0, count, DOUBLES):
+        bits = bits_of(load(values, start) <= bound)  # Infinities now follow them.
+        pack(values, start, bits, values, kept)
+        kept += count_bits(bits)
+    return kept, bound
+
+
+@inner
+def _bound(values: NDArray[np.float64], count: int, k: int, room: int, halvings: int) -> float:
     if count <= FEW:
         return kth_smallest(values, count, k)
     store(values, count, filled(values[0]))
@@ -99,8 +118,8 @@ def bound_on_smallest(values: NDArray[np.float64], count: int, k: int) -> float:
         least, most = minimum(least, load(values, start)), maximum(most, load(values, start))
     store(values, count, filled(np.inf))
     low, high, within = lowest(least), highest(most), count
-    for _ in range(_MOST_HALVINGS):
-        if within <= k + (k >> 4) or low >= high:
+    for _ in range(halvings):
+        if within <= room or low >= high:
             break
         # Halve the exponent while the range is vast, so that one outlier costs few steps.
         middle = np.sqrt(low) * np.sqrt(high) if 0 < 16 * low < high else (low + high) / 2

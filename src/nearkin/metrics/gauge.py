@@ -7,13 +7,15 @@ import numpy as np
 from numba import typeof, types
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import as_int, inline, plug_in
+from nearkin.kernels.compiling import as_int, inline, kernel, plug_in
+from nearkin.kernels.lanes import padded
 from nearkin.kernels.linking import Socket
 from nearkin.kernels.matrix import (
     DOUBLE,
     SINGLE,
     Matrix,
     is_packed,
+    matrix_of,
     numbers_at,
     prefetch_row,
     read_row,
@@ -85,6 +87,24 @@ def read_embedded(
         gauge.embed, (gauge.parameters, out[: gauge.width], scratch, is_query)
     )
     return Placed(size, least * gauge.doubt)
+
+
+def embedded_rows(
+    gauge: Gauge, rows: NDArray[Any], chosen: NDArray[np.int32], is_query: bool
+) -> NDArray[np.float64]:
+    """Give the chosen rows, embedded and padded with zeros."""
+    out = np.zeros((len(chosen), padded(gauge.width)))
+    _embed_rows(gauge, matrix_of(rows), chosen, is_query, out)
+    return out
+
+
+@kernel
+def _embed_rows(
+    gauge: Gauge, rows: Matrix, chosen: NDArray[np.int32], is_query: bool, out: NDArray[np.float64]
+) -> None:
+    scratch = np.empty(out.shape[1])
+    for place in range(len(chosen)):
+        read_embedded(gauge, rows, as_int(chosen[place]), is_query, out[place], scratch)
 
 
 @inline

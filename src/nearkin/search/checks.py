@@ -1,6 +1,7 @@
 """Turn what a caller passes into what a kernel can trust, or say what is wrong with it."""
 
-from collections.abc import Iterator, Set, ValuesView
+from collections.abc import Iterable, Iterator, Set, ValuesView
+from numbers import Real
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -118,6 +119,41 @@ def as_k(k: int, rows: int) -> int:
     if k > max(rows, MOST_PADDED_K):
         raise InputError(f"k is {k:,}, but the index has only {rows:,} rows.")
     return k
+
+
+def as_recall(recall: Any) -> float:
+    """Require a share of the true neighbours."""
+    if isinstance(recall, bool) or not isinstance(recall, Real) or not 0 < float(recall) <= 1:
+        raise InputError(f"recall must be above 0 and at most 1, such as 0.95, not {recall!r}.")
+    return float(recall)
+
+
+def check_approximation(recall: float, metric: Metric, name: object, method: str) -> None:
+    """Require that the metric and the method suit the recall."""
+    if recall == 1 and method == "cells":
+        raise InputError("The method 'cells' is approximate. Give a recall below 1, such as 0.95.")
+    if recall < 1 and not metric.is_euclidean:
+        raise InputError(
+            f"The metric {getattr(name, '__name__', name)!r} has no approximate form. Leave recall "
+            "at 1, or choose 'euclidean', 'cosine' or 'inner_product'."
+        )
+
+
+def as_chunks(chunks: Iterable[ArrayLike]) -> Iterator[NDArray[Any]]:
+    """Give arrays of rows, all as wide as the first and of its type."""
+    first = None
+    for number, chunk in enumerate(chunks):
+        rows = as_numbers(chunk, f"rows of chunk {number}")
+        if rows.ndim and not len(rows):
+            continue
+        check_shape(rows)
+        first = rows[:0].copy() if first is None else first
+        if rows.shape[1] != first.shape[1] or not np.can_cast(rows.dtype, first.dtype):
+            raise InputError(
+                f"Chunk {number} has {rows.shape[1]} columns of {rows.dtype}, but the first has "
+                f"{first.shape[1]} of {first.dtype}. Give them all one width and type."
+            )
+        yield rows.astype(first.dtype, copy=False)
 
 
 def as_radii(radius: ArrayLike, queries: int, metric: Metric) -> NDArray[np.float64]:

@@ -11,6 +11,8 @@ from nearkin.search.planner import Planned
 from nearkin.search.protocol import PlannedMethod
 
 Array: TypeAlias = Any  # NumPy's, or whatever another holder keeps
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+Piece: TypeAlias = tuple[Array, NDArray[np.bool_] | None]  # rows, and which to take if not all
 
 
 class Holder:
@@ -18,6 +20,8 @@ class Holder:
 
     most_columns = 1_000_000
     unplanned = "sweep"  # the method that is quickest to build
+    build_cost = 1  # beside an exact method's
+    recall = 1.0
 
     def as_numbers(self, values: Any, name: str) -> Array:
         """Give an array that this can hold, without a copy if it already is one."""
@@ -45,21 +49,33 @@ class Holder:
         """Stack rows in a new array, whose type changes no value as float64 would read it."""
         return self.keep(np.concatenate(parts), copy=False)
 
-    def shown(self, parts: list[Array], columns: int) -> Any:
-        """Stack rows for a user, who must not be able to change ours."""
-        rows = parts[0] if len(parts) == 1 else self.join(parts or [np.empty((0, columns))])
-        return self.keep(rows, copy=False)
+    def gather(self, pieces: list[Piece]) -> Array:
+        """Like `join`, for some of the rows of each part."""
+        taken = [rows if kept is None else rows[kept] for rows, kept in pieces]
+        return self.keep(taken[0], copy=False) if len(taken) == 1 else self.join(taken)
 
-    def as_arrays(self, rows: Array) -> dict[str, NDArray[Any]]:
+    def shown(self, pieces: list[Piece], columns: int) -> Any:
+        """Stack rows for a user, who must not be able to change ours."""
+        return self.gather(pieces or [(np.empty((0, columns)), None)])
+
+    def as_arrays(self, rows: Array) -> Arrays:
         """Give rows as a file holds them."""
         return {"rows": rows}
 
-    def from_arrays(self, arrays: dict[str, NDArray[Any]], shape: list[int]) -> Array:
+    def from_arrays(self, arrays: Arrays, shape: list[int]) -> Array:
         """Undo `as_arrays`."""
         return arrays["rows"].reshape(shape)
 
     def method(
-        self, metric: Metric, rows: Array, ids: NDArray[np.int64], wanted: str
+        self,
+        metric: Metric,
+        rows: Array,
+        ids: NDArray[np.int64],
+        wanted: str,
+        found: Arrays | None = None,
     ) -> PlannedMethod:
-        """Build the wanted way of searching the rows, or with "auto" the best."""
+        """Build the wanted way of searching the rows, or with "auto" the best.
+
+        `found` is what an approximate method kept of its building.
+        """
         return Planned(metric, rows, ids, wanted)

@@ -11,21 +11,24 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin.errors import FileError, InputError
 from nearkin.metrics import Choice, Metric, metric_named
-from nearkin.search import checks, storing
+from nearkin.search import approximation, checks, states
+from nearkin.search.cells.holder import CellsHolder
 from nearkin.search.holders import Array, Holder
-from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits, Plan
+from nearkin.search.pieces import WORTH_BUILDING
+from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits, Plan, padded_hits
 from nearkin.search.radius import Neighbours, within
 from nearkin.search.segments import Segments
+from nearkin.search.spooling import spooled
+from nearkin.search.states import State, holder_of
 
 MetricName: TypeAlias = str | Callable[..., float]
 _NO_RULES = itertools.repeat(EVERY_ROW)
-_WORTH_BUILDING = 64  # queries under another metric
 
 
 class Index:
-    """Exact nearest-neighbour search over rows of numbers.
+    """Nearest-neighbour search over rows of numbers: exact, unless a lower recall is asked for.
 
-    The neighbours are those of a float64 computation, whatever the input's type, the batch, the
+    Exact neighbours are those of a float64 computation, whatever the input's type, the batch, the
     number of threads or the method. Any number of threads may use an index at once,
     and a search sees it as it was before a change or after.
 
@@ -34,9 +37,10 @@ class Index:
         ids: A distinct non-negative integer for each row. By default, row numbers.
         metric: A name from docs/metrics.md, or a function of two vectors.
         p: The power, if `metric` is "minkowski".
+        recall: The share of the true neighbours to find, on average. See docs/approximate.md.
         weights: A weight for each column.
         metric_params: The metric's other parameters, such as V or VI.
-        method: "tree", "scan" or "sweep", to overrule the planner. The answers are the same.
+        method: "tree", "scan", "sweep" or (for a recall below 1) "cells", to overrule the planner.
         copy: If False, borrow `X`, which must then stay unchanged (and, if mapped, open).
     """
 
@@ -46,22 +50,34 @@ class Index:
         ids: ArrayLike | None = None,
         metric: MetricName = "euclidean",
         p: float = 2,
+        recall: float = 1.0,
         *,
         weights: ArrayLike | None = None,
         metric_params: dict[str, Any] | None = None,
         method: str = "auto",
         copy: bool = True,
     ) -> None:
-        choice, holder = Choice.of(metric, p, weights, metric_params), _holder_for(X)
+        choice, holder = Choice.of(metric, p, weights, metric_params), _holder_for(X, recall)
         rows = holder.as_numbers(X, "rows")
         checks.check_shape(rows)
         checks.check_size(rows.shape[0], rows.shape[1], holder.most_columns)
         self._begin(_completed(choice, holder, rows), holder, method, rows)
         self._store(rows, ids, copy)
 
+    @classmethod
+    def from_chunks(cls, chunks: Iterable[ArrayLike], **options: Any) -> "Index":
+        """Build from arrays of rows, read once, and keep the rows in a temporary file.
+
+        The options are `Index`'s. TMPDIR names the file's folder.
+        """
+        checks.as_recall(options.get("recall", 1.0))
+        options["copy"] = False
+        return cls(spooled(checks.as_chunks(chunks)), **options)
+
     def _begin(self, choice: Choice, holder: Holder, method: str, rows: Array) -> None:
         self._choice, self._columns = choice, int(rows.shape[1])
         self._held = Segments(holder, _created(choice, rows), method)
+        checks.check_approximation(holder.recall, self._held.metric, choice.name, method)
         self._locks: dict[int, threading.Lock] = {}
         self._other: tuple[Any, ...] = ()  # see `_under`
         self._dues = 0  # see `_tidied`
@@ -77,31 +93,29 @@ class Index:
     def __repr__(self) -> str:
         return f"<nearkin.Index: {len(self):,} rows, {self.columns:,} columns, {self.metric}>"
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> State:
         # A method's layout suits this machine and holds addresses, so it is built anew.
-        held = self._held
-        settings = self._choice, held.wanted
-        return *settings, held.rows(self._columns), held.ids(), held.next_id
+        held, kept = self._held, None
+        if held.holder.recall < 1:
+            with self._changing():  # Centres are means of rows, and must forget removed ones.
+                held = self._held = self._held.purged()
+            kept = approximation.kept_of(held)
+        rows = held.rows(self._columns)
+        return State(self._choice, held.wanted, rows, held.ids(), held.next_id, kept)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        choice, method, rows, ids, next_id = state
-        self._begin(choice, holder := _holder_for(rows), method, rows)
+        choice, method, rows, ids, next_id, kept = State(*state)
+        holder = _holder_for(rows, kept.recall if kept else 1.0)
+        self._begin(choice, holder, method, rows)
         self._held = self._held._replace(next_id=next_id)
-        if rows.shape[0]:
+        if kept:
+            self._held = approximation.restored(self._held, rows, ids, kept)
+        elif rows.shape[0]:
             self._store(holder.as_numbers(rows, "rows"), ids, copy=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rows and the settings to one file, which is replaced at once or not at all."""
-        (name, parameters), method, rows, ids, next_id = self.__getstate__()
-        arrays = {"ids": ids} | self._held.holder.as_arrays(rows)
-        if not callable(name):
-            arrays |= {
-                f"parameter {key}": np.array(each, float) for key, each in parameters.items()
-            }
-        metric, shape = None if callable(name) else name, list(map(int, rows.shape))
-        storing.save(
-            path, {"metric": metric, "method": method, "shape": shape, "next_id": next_id}, arrays
-        )
+        states.write(path, self.__getstate__())
 
     @classmethod
     def load(
@@ -120,28 +134,9 @@ class Index:
             metric: The function that the index was built with, if it had one.
             metric_params: That function's.
         """
-        plain, arrays = storing.load(path, mmap)
+        state, index = states.read(path, mmap, metric, metric_params), cls.__new__(cls)
         try:
-            if (plain["metric"] is None) != callable(metric) or (metric_params and not metric):
-                raise InputError(
-                    f"Its metric is {plain['metric']!r}, so it takes no other."
-                    if plain["metric"]
-                    else "Its metric is a function, which a file cannot hold. "
-                    "Give it again: Index.load(path, metric=function)."
-                )
-            parameters = {
-                name.removeprefix("parameter "): each.copy() if each.ndim else each.item()
-                for name, each in arrays.items()
-                if name.startswith("parameter ")
-            }
-            choice = (
-                Choice.of(metric, 2, None, metric_params)
-                if metric
-                else Choice(plain["metric"], parameters)
-            )
-            rows = _holder_of("rows" not in arrays).from_arrays(arrays, plain["shape"])
-            index = cls.__new__(cls)
-            index.__setstate__((choice, plain["method"], rows, arrays["ids"], plain["next_id"]))
+            index.__setstate__(state)
         except (ValueError, TypeError, LookupError) as error:
             raise FileError.loading(path, error) from error
         return index
@@ -155,6 +150,11 @@ class Index:
     def metric(self) -> MetricName:
         """The metric, as it was given."""
         return self._choice.name
+
+    @property
+    def recall(self) -> float:
+        """The share of the true neighbours that was asked for."""
+        return self._held.holder.recall
 
     @property
     def plan(self) -> Plan:
@@ -189,6 +189,19 @@ class Index:
         distinct = np.unique(checks.as_id_list(ids, "ids"))
         with self._changing():
             self._held, self._other = self._held.without(distinct), ()
+
+    def calibrate(self, queries: ArrayLike) -> None:
+        """Keep the recall for queries like these, rather than for queries like the rows.
+
+        Up to 4,000 of them are kept, and saved with the index. An exact index needs none.
+        """
+        vectors = self._as_vectors(queries, "queries")
+        if not vectors.shape[0]:
+            raise InputError("There are no queries to calibrate on.")
+        with self._changing():
+            self._held.holder.check_values(vectors, self._held.metric, "queries")
+            if self.recall < 1:
+                self._held = approximation.calibrated(self._held, vectors)
 
     def search(
         self,
@@ -282,7 +295,7 @@ class Index:
         if metric is None:
             raise InputError(f"p={p!r} needs metric='minkowski' in the same call.")
         held, kept, choice = self._held, self._other, Choice.of(metric, p, None, None)
-        is_few = queries.shape[0] < _WORTH_BUILDING and type(held.holder) is Holder
+        is_few = queries.shape[0] < WORTH_BUILDING and not checks.is_sparse(queries)
         if kept and kept[0] is held and kept[1] == choice and (is_few or not kept[2]):
             return kept[3]
         rows = held.rows(self._columns) if _is_estimated(choice) else queries
@@ -293,16 +306,13 @@ class Index:
         return other
 
 
-def _holder_for(rows: Any) -> Holder:
-    return _holder_of(checks.is_sparse(rows))
-
-
-def _holder_of(is_sparse: bool) -> Holder:
-    if not is_sparse:
-        return Holder()
-    from nearkin.search.sparse.holder import SparseHolder  # SciPy is slow to import.
-
-    return SparseHolder()
+def _holder_for(rows: Any, recall: float) -> Holder:
+    is_sparse = checks.is_sparse(rows)
+    if (recall := checks.as_recall(recall)) == 1:
+        return holder_of(is_sparse)
+    if is_sparse:
+        raise InputError("Sparse rows have no approximate search. Leave recall at 1.")
+    return CellsHolder(recall)
 
 
 def _is_estimated(choice: Choice) -> bool:
@@ -353,15 +363,5 @@ def _search(held: Segments, queries: Array, k: int, rules: Iterable[Eligibility]
     k = checks.as_k(k, held.size)
     held.holder.check_values(queries, held.metric, "queries")
     hits = held.nearest(queries, min(k, held.size), rules)
-    may_be_short = rules is not _NO_RULES or held.metric.allows_missing
-    if may_be_short and (hits.counts < hits.ids.shape[1]).any():
-        unfilled = np.arange(hits.ids.shape[1]) >= hits.counts[:, None]
-        hits.ids[unfilled], hits.distances[unfilled] = -1, np.inf
-    if k <= held.size:
-        return hits
-    spare = (0, 0), (0, k - held.size)
-    return Hits(
-        np.pad(hits.ids, spare, constant_values=-1),
-        np.pad(hits.distances, spare, constant_values=np.inf),
-        hits.counts,
-    )
+    is_full = rules is _NO_RULES and not held.metric.allows_missing and k <= held.size
+    return hits if is_full else padded_hits(hits, k)

@@ -123,6 +123,11 @@ def _cost(metric: Metric, method: str, rows: int, columns: int, leaves: float) -
     return 2500 * rows**0.25 + rows * (columns + 40) / 80
 
 
+def scan_cycles(rows: int, columns: int) -> float:
+    """Give what the Euclidean scan spends on a query if it can skip no rows."""
+    return _cost(Metric(), "scan", rows, columns, rows)
+
+
 def build(metric: Metric, rows: NDArray[Any], ids: NDArray[np.int64], name: str) -> Method:
     """Build the method of this name."""
     if isinstance(metric, Function) and not metric.address:

@@ -36,6 +36,22 @@ def blank_hits(queries: int, k: int) -> Hits:
     return Hits(both[0].view(np.int64), both[1], np.zeros(queries, np.int64))
 
 
+def padded_hits(hits: Hits, k: int) -> Hits:
+    """Put id -1 at infinity in the places that are not filled, and widen the hits to k."""
+    ids, distances, counts = hits
+    if (counts < (width := ids.shape[1])).any():
+        unfilled = np.arange(width) >= counts[:, None]
+        ids[unfilled], distances[unfilled] = -1, np.inf
+    if k == width:
+        return hits
+    spare = (0, 0), (0, k - width)
+    return Hits(
+        np.pad(ids, spare, constant_values=-1),
+        np.pad(distances, spare, constant_values=np.inf),
+        counts,
+    )
+
+
 @inline
 def prefetch_hits(hits: Hits, query: int) -> None:
     """Start fetching where a query's first hits will go."""

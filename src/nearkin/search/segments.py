@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from nearkin.errors import InputError
 from nearkin.metrics import Metric
-from nearkin.search.holders import Array, Holder
+from nearkin.search.holders import Array, Arrays, Holder, Piece
 from nearkin.search.protocol import Eligibility, Hits, PlannedMethod
 from nearkin.search.ranking import merged
 
@@ -90,6 +90,11 @@ class Segment:
         """Which rows remain, or None if all do."""
         return self.register.removed_at > self.removed if self.removed else None
 
+    @property
+    def piece(self) -> Piece:
+        """The rows, and which of them remain."""
+        return self.rows, self.present
+
     def remaining(self, values: Array) -> Array:
         """Given something for each row, give it for those that remain."""
         return values if self.present is None else values[self.present]
@@ -115,7 +120,8 @@ class Segment:
     def nearest(self, queries: Array, k: int, rules: Eligibility) -> Hits:
         """Search the remaining rows. The rules cover removed rows too."""
         is_brief = queries.shape[0] * (k + _SPARE) * _ROWS_A_HIT < len(self.ids) > 16 * self.removed
-        if self.removed and is_brief and (hits := self._unmasked(queries, k, rules)):
+        is_exact = self.method.plan.method != "cells"  # Its answers would depend on the batch.
+        if self.removed and is_brief and is_exact and (hits := self._unmasked(queries, k, rules)):
             return hits
         if (present := self.present) is not None:
             rules = rules._replace(
@@ -160,7 +166,7 @@ class Segments(NamedTuple):
             older -= 1
             size += len(self.parts[older])
         if absorbed := self.parts[older:]:
-            rows = self.holder.join([*(part.remaining(part.rows) for part in absorbed), rows])
+            rows = self.holder.gather([*(part.piece for part in absorbed), (rows, None)])
             ids = np.concatenate([*(part.remaining(part.ids) for part in absorbed), ids])
         is_tail = older and size <= tail
         last = self._built(rows, ids, self.holder.unplanned if is_tail else None)
@@ -179,7 +185,7 @@ class Segments(NamedTuple):
                 changes.append((part, places))
             elif len(places) < len(part):
                 stays = part.mask_of(np.setdiff1d(part.ids, ids, assume_unique=True))
-                rows = self.holder.keep(part.rows[stays], copy=False)
+                rows = self.holder.gather([(part.rows, stays)])
                 changes.append((self._built(rows, part.ids[stays]), places[:0]))
         return self._holding([part.without(places) for part, places in changes])
 
@@ -189,12 +195,27 @@ class Segments(NamedTuple):
 
     def is_paid_for(self, dues: int) -> bool:
         """Tell whether making one segment would add only a fixed cost to each change and search."""
-        return dues + _CHANGE_DUES * self.changes >= self.size > _TAIL_ROWS
+        price = self.size * self.holder.build_cost
+        return dues + _CHANGE_DUES * self.changes >= price and self.size > _TAIL_ROWS
 
     def united(self) -> "Segments":
         """Give the same rows in one segment."""
-        rows = self.holder.join([part.remaining(part.rows) for part in self.parts])
+        rows = self.holder.gather([part.piece for part in self.parts])
         return self._holding([self._built(rows, self.ids())])
+
+    def purged(self) -> "Segments":
+        """Give the same rows, in segments that were built from no others."""
+        return self._holding([self._rebuilt(part) if part.removed else part for part in self.parts])
+
+    def restored(
+        self, rows: Array, ids: NDArray[np.int64], found: list[tuple[int, Arrays]], changes: int
+    ) -> "Segments":
+        """Give rows in segments of known sizes, each with what its method had found."""
+        parts, start = [], 0
+        for size, its in found:
+            own, start = slice(start, start + size), start + size
+            parts.append(self._built(rows[own], ids[own], found=its))
+        return self._holding(parts)._replace(changes=changes)
 
     def nearest(self, queries: Array, k: int, rules: Iterable[Eligibility]) -> Hits:
         """Search each segment under its own rules, where k is at most the row count."""
@@ -219,19 +240,28 @@ class Segments(NamedTuple):
 
     def rows(self, columns: int) -> Any:
         """Give the remaining rows."""
-        return self.holder.shown([part.remaining(part.rows) for part in self.parts], columns)
+        return self.holder.shown([part.piece for part in self.parts], columns)
 
     def under(self, metric: Metric, wanted: str) -> "Segments":
-        """Give the same rows under another metric, to be searched but not changed."""
-        parts = []
+        """Give the same rows under another metric, to be searched exactly but not changed."""
+        holder = self.holder if self.holder.recall == 1 else Holder()
+        other, parts = self._replace(holder=holder, metric=metric, wanted=wanted), []
         for part in self.parts:
-            rows, ids = part.remaining(part.rows), part.remaining(part.ids)
-            self.holder.check_values(rows, metric, "rows")
-            parts.append(self._replace(metric=metric, wanted=wanted)._built(rows, ids))
-        return self._replace(metric=metric, parts=tuple(parts))
+            holder.check_values(rows := self.holder.gather([part.piece]), metric, "rows")
+            parts.append(other._built(rows, part.remaining(part.ids)))
+        return other._replace(parts=tuple(parts))
 
-    def _built(self, rows: Array, ids: NDArray[np.int64], wanted: str | None = None) -> Segment:
-        method = self.holder.method(self.metric, rows, ids, wanted or self.wanted)
+    def _rebuilt(self, part: Segment) -> Segment:
+        return self._built(self.holder.gather([part.piece]), part.remaining(part.ids))
+
+    def _built(
+        self,
+        rows: Array,
+        ids: NDArray[np.int64],
+        wanted: str | None = None,
+        found: Arrays | None = None,
+    ) -> Segment:
+        method = self.holder.method(self.metric, rows, ids, wanted or self.wanted, found)
         return Segment(rows, ids, method, _Register(ids))
 
     def _holding(self, parts: list[Segment]) -> "Segments":

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nearkin.drafts import replacing
 from nearkin.errors import FileError, InputError, check_version
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"nearkin index\n\0\0"
 _PREAMBLE, _ALIGNMENT, _DIGEST = len(_MAGIC) + 16, 64, 32
 _KINDS = "biuf"  # Any other could hold addresses.

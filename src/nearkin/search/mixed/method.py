@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nearkin.kernels.threads import StopFlag, run_tasks, threads_for
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics.mixed import Terms
+from nearkin.search.cells.holder import FEWEST_ROWS
 from nearkin.search.index import Index
 from nearkin.search.mixed.embedding import Embedding, embed, fit_embedding
 from nearkin.search.mixed.points import NO_LINES, Lines, Points, postings_of
@@ -36,18 +37,25 @@ class _Screen(NamedTuple):
 
 
 class MixedSearch:
-    """Exact search among stored points. Any `keys` in the rules must be in order.
+    """Search stored points: exactly, unless the screen has a recall below 1.
 
+    Any `keys` in the rules must be in order.
     Given `ranks`, a permutation, ties go to the lower rank, and the hits need not reach their end.
     """
 
     def __init__(
-        self, terms: Terms, points: Points, tokens: int, ranks: NDArray[np.int64] | None = None
+        self,
+        terms: Terms,
+        points: Points,
+        tokens: int,
+        ranks: NDArray[np.int64] | None = None,
+        recall: float = 1.0,
     ) -> None:
         postings = postings_of(points, tokens) if tokens else NO_LINES
         self._stored, self._count = Stored(terms, points, postings, NO_LINES), len(points.values)
         self._ranks, self._by_rank = ranks, None if ranks is None else np.argsort(ranks)
         self._names = names_of(np.arange(self._count) if ranks is None else ranks)
+        self._recall = recall
         self._pairs = 0  # that have been asked about, so that a few queries build nothing
 
     def nearest_with_ties(
@@ -61,7 +69,8 @@ class MixedSearch:
         sizes, floors = spans[:, 1] - spans[:, 0], np.empty(count)
         is_wide = sizes > max(_FEW_ROWS, self._count // 200)
         self._pairs += (pairs := int(sizes[is_wide].sum()))
-        is_wide &= pairs > _FEW_PAIRS and self._pairs > _WORTH_AN_INDEX * self._count
+        if self._recall == 1 or self._count < FEWEST_ROWS:  # Or answers would depend on the batch.
+            is_wide &= pairs > _FEW_PAIRS and self._pairs > _WORTH_AN_INDEX * self._count
 
         def search(chosen: NDArray[np.intp], width: int) -> Hits:
             hits, its_rules = blank_hits(len(chosen), width), rules.of_queries(chosen)
@@ -107,7 +116,7 @@ class MixedSearch:
         spread = terms.both_missing.sum() ** (1 / terms.power)
         dtype = np.float32 if _SINGLE_RANGE[0] < spread < _SINGLE_RANGE[1] else np.float64
         vectors, least = embed(terms, embedding, points, False, dtype)
-        index = Index(vectors, self._ranks, metric="minkowski", p=terms.power, copy=False)
+        index = Index(vectors, self._ranks, "minkowski", terms.power, self._recall, copy=False)
         return _Screen(embedding, rare, blur, index, least, 2 * float(np.finfo(dtype).eps) + 1e-13)
 
     def _sift(

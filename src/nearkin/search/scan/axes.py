@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.blas import one_blas_thread
-from nearkin.kernels.compiling import allocating, inline, inner
-from nearkin.kernels.lanes import DOUBLES, Lanes, filled, load, multiply_add, padded, store
-from nearkin.kernels.matrix import aligned_rows, aligned_zeros
+from nearkin.kernels.compiling import allocating, inner
+from nearkin.kernels.lanes import DOUBLES, load, store
+from nearkin.kernels.matrix import aligned_rows
+from nearkin.kernels.products import TOGETHER, as_panels, multiply_by
 
 AT_ONCE = 32  # enough vectors to turn at one time
-_TOGETHER = 4
 _PANEL = 2 * DOUBLES
 _ROTATED_WIDTHS = range(128, 2049)
 _ROWS_PER_COLUMN = 128  # with fewer, rotating a query costs more than it saves
@@ -49,12 +49,7 @@ def fit_axes(
     spreads = np.einsum("ij,ij->j", offsets, offsets)
     columns = np.argsort(-spreads, kind="stable").astype(np.int32)
     rotation = _rotation(offsets, columns) if may_rotate else None
-    panels = aligned_zeros(
-        (0 if rotation is None else -(-width // _PANEL), width, _PANEL), np.float64
-    )
-    if rotation is not None:
-        whole = np.pad(rotation, ((0, 0), (0, padded(width, _PANEL) - width)))
-        panels[:] = whole.reshape(width, -1, _PANEL).swapaxes(0, 1)
+    panels = as_panels(np.empty((width, 0)) if rotation is None else rotation)
     return Axes(columns, origin, panels)
 
 
@@ -80,9 +75,7 @@ def _rotation(
 def vectors_to_turn(axes: Axes, count: int) -> NDArray[np.float64]:
     """Allocate zeroed vectors, with the spare rows and columns that `turn` needs."""
     width = len(axes.columns)
-    return aligned_rows(
-        -(-count // _TOGETHER) * _TOGETHER, -(-width // _PANEL) * _PANEL, np.float64
-    )
+    return aligned_rows(-(-count // TOGETHER) * TOGETHER, -(-width // _PANEL) * _PANEL, np.float64)
 
 
 @inner
@@ -103,27 +96,4 @@ def turn(axes: Axes, vectors: NDArray[np.float64], count: int, copies: NDArray[n
                 store(
                     copies[row], start, load(vectors[first + row], start) - load(axes.origin, start)
                 )
-        for panel in range(len(axes.panels)):
-            for row in range(0, size, _TOGETHER):
-                _rotate(axes.panels[panel], copies[row:], vectors[first + row :], panel * _PANEL)
-
-
-@inline
-def _rotate(
-    panel: NDArray[np.float64], vectors: NDArray[np.float64], out: NDArray[np.float64], start: int
-) -> None:
-    a = b = c = d = (filled(0.0), filled(0.0))
-    for column in range(len(panel)):
-        weights = load(panel[column], 0), load(panel[column], DOUBLES)
-        a, b = _add(a, weights, vectors[0, column]), _add(b, weights, vectors[1, column])
-        c, d = _add(c, weights, vectors[2, column]), _add(d, weights, vectors[3, column])
-    for row, (low, high) in enumerate((a, b, c, d)):
-        store(out[row], start, low)
-        store(out[row], start + DOUBLES, high)
-
-
-@inline
-def _add(
-    sums: tuple[Lanes, Lanes], weights: tuple[Lanes, Lanes], value: float
-) -> tuple[Lanes, Lanes]:
-    return multiply_add(weights[0], value, sums[0]), multiply_add(weights[1], value, sums[1])
+        multiply_by(axes.panels, copies, size, vectors[first:])

@@ -31,11 +31,11 @@ from nearkin.kernels.lanes import (
 from nearkin.kernels.matrix import Matrix, aligned_zeros, matrix_of, prefetch_row
 from nearkin.kernels.threads import run_ranges
 from nearkin.kernels.tile import QUAD, TileRows
+from nearkin.kernels.tiling import ROW_OFFSET, STRIP, TILE_ROWS
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics.gauge import Gauge, read_embedded
 from nearkin.search.scan.axes import AT_ONCE, Axes, turn, vectors_to_turn
 
-STRIP, TILE_ROWS, ROW_OFFSET = CHOSEN.lanes, CHOSEN.lanes * CHOSEN.strips, CHOSEN.row_offset
 FINEST_STEP = 2.0**-40  # as a share of the block's unit, so that squares fit in float32
 SINGLE_ROUNDING = 2.0**-20  # well above float32's relative error, 2**-24
 _SMALLEST_UNIT = 1e-140

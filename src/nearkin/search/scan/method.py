@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from nearkin.kernels.matrix import matrix_of
 from nearkin.kernels.threads import StopFlag, run_ranges, run_tasks, threads_for
+from nearkin.kernels.tiling import MEMBERS, STRIP
 from nearkin.metrics import Metric
 from nearkin.metrics.gauge import Gauge, gauge_of
 from nearkin.search.protocol import Eligibility, Hits, blank_hits
 from nearkin.search.ranking import merge_hits, names_of
 from nearkin.search.scan.axes import fit_axes, sample_to_rotate
-from nearkin.search.scan.grid import STRIP, make_grid
-from nearkin.search.scan.screen import MEMBERS
+from nearkin.search.scan.grid import make_grid
 from nearkin.search.scan.sketch import fit_sketcher, sample_rows, sketch_rows, sketched_share
 from nearkin.search.scan.tree import BLOCK, NO_BLOCK, START, STOP, grow_tree
 from nearkin.search.scan.walk import Layout, find_homes, search_batch

@@ -21,10 +21,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import allocating, as_int, inline, inner
-from nearkin.kernels.instructions import CHOSEN
 from nearkin.kernels.lanes import LINE_BYTES, SINGLES, Lanes, load, maximum, root, store
-from nearkin.kernels.matrix import aligned_rows
-from nearkin.kernels.tile import PLACES, RESUMED, TileQueries
+from nearkin.kernels.tile import TileQueries
+from nearkin.kernels.tiling import MEMBERS, ROW_OFFSET, new_tile
 from nearkin.kernels.vectors import Vector
 from nearkin.search.scan.grid import (
     DRIFT,
@@ -32,10 +31,8 @@ from nearkin.search.scan.grid import (
     FINEST_STEP,
     LENGTH,
     RADIUS,
-    ROW_OFFSET,
     SINGLE_ROUNDING,
     SQUARES,
-    STRIP,
     SUM,
     TRUE_SQUARES,
     TYPICAL,
@@ -47,7 +44,6 @@ from nearkin.search.scan.grid import (
 )
 from nearkin.search.shortlist import MOST_ADDED
 
-MEMBERS = CHOSEN.queries
 _LARGEST_FLOOR = 1e25  # its product with any inverse step is finite in float32
 
 # The columns of `Screen.terms`: t, e and |q|.
@@ -97,15 +93,7 @@ class Scales(NamedTuple):
 def new_screen(grid: Grid, slots: int) -> Screen:
     """Allocate a screen for a batch of this many queries."""
     stages, roundings = len(grid.tiles.stage_ends), MEMBERS + slots
-    tile = TileQueries(
-        aligned_rows(roundings, grid.centres.shape[1], np.int8),
-        np.zeros((MEMBERS, stages), np.float32),
-        np.zeros((MEMBERS, stages), np.float32),
-        np.zeros(MEMBERS, np.float32),
-        aligned_rows(MEMBERS, PLACES * STRIP, np.int32).reshape(MEMBERS, PLACES, STRIP),
-        np.zeros((MEMBERS, PLACES), np.uint16),
-        np.empty(MEMBERS * PLACES + RESUMED, np.uint64),
-    )
+    tile = new_tile(roundings, grid.centres.shape[1], stages)
     return Screen(
         tile,
         np.zeros((roundings, _FROM_CENTRE + 1)),

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import as_int, inline, inner, kernel
-from nearkin.kernels.lanes import DOUBLES, SINGLES, filled, load, multiply_add, padded, store, total
+from nearkin.kernels.lanes import DOUBLES, SINGLES, filled, load, multiply_add, store, total
 from nearkin.kernels.matrix import Matrix, aligned_zeros, matrix_of
 from nearkin.kernels.threads import run_ranges
 from nearkin.kernels.vectors import Vector, dot, multiply
-from nearkin.metrics.gauge import Gauge, read_embedded
+from nearkin.metrics.gauge import Gauge, embedded_rows, read_embedded
 from nearkin.metrics.protocol import NO_PLACE
 
 _DIRECTIONS = SINGLES - 1
@@ -55,8 +55,7 @@ def sample_rows(
 ) -> NDArray[np.float64]:
     """Embed a random few of the rows, the same few each time, and drop any outliers."""
     chosen = np.random.default_rng(0).choice(among, min(count, len(among)), replace=False)
-    sample = np.zeros((len(chosen), padded(gauge.width)))
-    _embed_rows(gauge, matrix_of(rows), chosen, sample)
+    sample = embedded_rows(gauge, rows, chosen, is_query=False)
     few = sample[:63]
     offsets = sample - np.partition(few, len(few) // 2, axis=0)[len(few) // 2]
     sizes = np.abs(offsets, out=offsets).max(axis=1)
@@ -124,15 +123,6 @@ def _project(directions: NDArray[np.float64], vector: Vector) -> tuple[Any, Any]
             high_part = multiply_add(load(weights, DOUBLES), value, high_part)
         low, high = low + low_part, high + high_part
     return low, high
-
-
-@kernel
-def _embed_rows(
-    gauge: Gauge, rows: Matrix, chosen: NDArray[np.int32], out: NDArray[np.float64]
-) -> None:
-    scratch = np.empty(out.shape[1])
-    for place in range(len(chosen)):
-        read_embedded(gauge, rows, as_int(chosen[place]), False, out[place], scratch)
 
 
 @kernel

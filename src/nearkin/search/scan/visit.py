@@ -10,27 +10,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import as_int, inline, inner
-from nearkin.kernels.instructions import CHOSEN
 from nearkin.kernels.lanes import (
     DOUBLES,
     LINE_BYTES,
-    bits_of,
     count_bits,
-    load,
     load_doubles,
     lowest_bit,
     make_pack,
     prefetch,
     store,
 )
-from nearkin.kernels.tile import PLACES, RESUMED, full_tile, lone_tile, narrow_tile, resume
+from nearkin.kernels.tile import PLACES, RESUMED, resume
+from nearkin.kernels.tiling import (
+    MEMBERS,
+    STRIP,
+    TILE_STRIPS,
+    find_survivors,
+    member_and_place,
+    run_tiles,
+)
 from nearkin.search.protocol import is_restricted
 from nearkin.search.ranking import Ranking, any_eligible
-from nearkin.search.scan.grid import STRIP, Grid
-from nearkin.search.scan.screen import MEMBERS, Screen, admit, aim, bounds, scales_for
+from nearkin.search.scan.grid import Grid
+from nearkin.search.scan.screen import Screen, admit, aim, bounds, scales_for
 from nearkin.search.shortlist import MOST_ADDED, Shortlists, settle, thin
 
-_TILE_STRIPS = CHOSEN.strips
 _SPARED, _PATIENCE = range(2)  # the fields of `Screen.pace`
 _FEW, _MANY = 0.08, 0.35  # shares of strips; one going on alone costs three times as much
 _pack = make_pack(STRIP)
@@ -72,10 +76,10 @@ def visit(
         strip = first
         while members and strip < end:
             # With no reach yet every row passes, so the first runs are short.
-            places = min(max(strip - first, _TILE_STRIPS) if blind else PLACES, PLACES, end - strip)
+            places = min(max(strip - first, TILE_STRIPS) if blind else PLACES, PLACES, end - strip)
             stage = last if blind else last - screen.pace[_SPARED]
-            _run_tiles(grid, screen, members, strip, places, stage)
-            count = _find_survivors(screen, members, places)
+            run_tiles(grid.tiles, screen.tile, members, strip, places, stage)
+            count = find_survivors(screen.tile, members, places)
             if not blind:
                 _adjust_pace(screen.pace, count / (members * places), last)
             while count and stage < last:
@@ -97,40 +101,6 @@ def _adjust_pace(pace: NDArray[np.int64], share: float, last: int) -> None:
         pace[_SPARED] += 1
 
 
-@inner
-def _run_tiles(
-    grid: Grid, screen: Screen, members: int, strip: int, places: int, stage: int
-) -> None:
-    if 2 * members < MEMBERS:  # A lone tile runs at half the speed of a full one.
-        for member in range(members):
-            for place in range(0, places, _TILE_STRIPS):
-                lone_tile(grid.tiles, screen.tile, strip, stage, member, place)
-        return
-    place = 0
-    while places - place > _TILE_STRIPS // 2:
-        full_tile(grid.tiles, screen.tile, strip, stage, 0, place)
-        place += _TILE_STRIPS
-    for rest in range(place, places):
-        narrow_tile(grid.tiles, screen.tile, strip, stage, 0, rest)
-
-
-@inline
-def _find_survivors(screen: Screen, members: int, places: int) -> int:
-    count = np.uintp(0)
-    for member in range(members):
-        alive = bits_of(load(screen.tile.passed[member], 0) != 0) & ((1 << places) - 1)
-        while alive:
-            screen.tile.survivors[count] = member * PLACES + lowest_bit(alive)
-            count, alive = count + np.uintp(1), alive & (alive - 1)
-    return as_int(count)
-
-
-@inline
-def _member_and_place(screen: Screen, entry: int) -> tuple[int, int]:
-    both = screen.tile.survivors[np.uintp(entry)]
-    return as_int(both // np.uint64(PLACES)), as_int(both % np.uint64(PLACES))
-
-
 @inline
 def _run_survivors(grid: Grid, screen: Screen, count: int, strip: int, stage: int) -> int:
     kept = np.uintp(0)
@@ -140,7 +110,7 @@ def _run_survivors(grid: Grid, screen: Screen, count: int, strip: int, stage: in
         resume(grid.tiles, screen.tile, strip, stage, first)
     # Apart from the loop above, which would stall if its stores waited for each verdict.
     for entry in range(count):
-        member, place = _member_and_place(screen, entry)
+        member, place = member_and_place(screen.tile, entry)
         screen.tile.survivors[kept] = screen.tile.survivors[entry]
         kept += np.uintp(screen.tile.passed[member, place] != 0)
     return as_int(kept)
@@ -153,10 +123,10 @@ def _list_rows(
     """Gather the passing rows of each member's surviving strips, and add them to its list."""
     tiles, found, entry = site.grid.tiles, screen.found, as_int(0)
     while entry < count:
-        member = _member_and_place(screen, entry)[0]
+        member = member_and_place(screen.tile, entry)[0]
         slot, size = screen.slots[member], 0
         while entry < count and size <= MOST_ADDED - STRIP:
-            owner, place = _member_and_place(screen, entry)
+            owner, place = member_and_place(screen.tile, entry)
             if owner != member:
                 break
             first, entry = (strip + place) * STRIP, entry + 1

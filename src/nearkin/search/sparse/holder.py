@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nearkin.errors import InputError
 from nearkin.metrics import Metric
 from nearkin.search import checks
-from nearkin.search.holders import Array, Holder
+from nearkin.search.holders import Array, Arrays, Holder, Piece
 from nearkin.search.protocol import PlannedMethod
 from nearkin.search.sparse.method import Inverted
 
@@ -55,18 +55,23 @@ class SparseHolder(Holder):
     def join(self, parts: list[Array]) -> Array:
         return scipy.sparse.vstack(parts, "csr")
 
-    def shown(self, parts: list[Array], columns: int) -> Any:
-        return self.join([scipy.sparse.csr_array((0, columns)), *parts])  # a copy
+    def shown(self, pieces: list[Piece], columns: int) -> Any:
+        return self.gather([(scipy.sparse.csr_array((0, columns)), None), *pieces])  # a copy
 
-    def as_arrays(self, rows: Array) -> dict[str, NDArray[Any]]:
+    def as_arrays(self, rows: Array) -> Arrays:
         return {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}
 
-    def from_arrays(self, arrays: dict[str, NDArray[Any]], shape: list[int]) -> Array:
+    def from_arrays(self, arrays: Arrays, shape: list[int]) -> Array:
         parts = arrays["values"], arrays["columns"], arrays["starts"]
         return scipy.sparse.csr_array(parts, tuple(shape))
 
     def method(
-        self, metric: Metric, rows: Array, ids: NDArray[np.int64], wanted: str
+        self,
+        metric: Metric,
+        rows: Array,
+        ids: NDArray[np.int64],
+        wanted: str,
+        found: Arrays | None = None,
     ) -> PlannedMethod:
         if wanted != "auto":
             raise InputError(

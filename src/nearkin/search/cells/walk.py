@@ -1,0 +1,318 @@
+"""Search a batch: find each query's cells, scan each cell once for all its visitors, and measure.
+
+A query lists the rows with the least estimates. A listed *key* is the estimate with the row's
+position in its lowest bits, so no two are equal, and a list does not depend on the batch.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.kernels.compiling import allocating, as_int, inline, inner, steady_kernel
+from nearkin.kernels.lanes import DOUBLES, LINE_BYTES, lowest_bit, prefetch
+from nearkin.kernels.matrix import Matrix
+from nearkin.kernels.select import keep_smallest
+from nearkin.kernels.threads import StopFlag, stopped
+from nearkin.kernels.tile import PLACES, TileQueries, TileRows
+from nearkin.kernels.tiling import (
+    MEMBERS,
+    STRIP,
+    TILE_STRIPS,
+    find_survivors,
+    member_and_place,
+    new_tile,
+    run_tiles,
+)
+from nearkin.metrics.gauge import Gauge
+from nearkin.search.cells.codes import (
+    NORM,
+    OFFSET,
+    RESIDUAL,
+    STEP,
+    Rounded,
+    new_rounded,
+    round_point,
+    seat,
+)
+from nearkin.search.cells.probing import (
+    Centres,
+    list_cells,
+    measure_centres,
+    nearest_and_unit,
+    new_distances,
+)
+from nearkin.search.cells.projection import GROUP, UNPLACED, Projection, new_projector, project
+from nearkin.search.keys import Measurer, confirm, new_measurer
+from nearkin.search.protocol import Eligibility, Hits, is_restricted
+from nearkin.search.ranking import Names, Ranking, any_eligible, new_ranking
+
+POSITION_BITS = (1 << 32) - 1
+_LEAST_KEY = 1e-30
+_MARGIN = 1e-5  # for the tile's float32 test, and the bits that a key gives up
+
+
+class Layout(NamedTuple):
+    """All that a search reads."""
+
+    gauge: Gauge
+    rows: Matrix
+    names: Names
+    projection: Projection
+    centres: Centres
+    starts: NDArray[np.int64]  # [cell]: its first strip, and last the end
+    tiles: TileRows
+    order: NDArray[np.int32]  # [position]: its row
+    unplaced: NDArray[np.int32]  # the rows in no cell, which every query measures
+
+
+class Effort(NamedTuple):
+    """How hard to search."""
+
+    level: float  # up to which cells are visited
+    listed: int  # rows, eligible or not
+    measured: int  # eligible rows
+    depth: int  # the k for which that keeps the recall, when all rows are eligible
+
+
+class _Batch(NamedTuple):
+    rounded: Rounded
+    keys: NDArray[np.float64]  # [slot, entry]
+    sizes: NDArray[np.int64]
+    limits: NDArray[np.float64]  # [slot]: no greater key is wanted
+    listed: int
+    due: int  # the size at which a list is thinned
+    tile: TileQueries
+
+
+def list_room(listed: int) -> int:
+    """Give the length of the array that holds a list."""
+    return 2 * listed + 16 + STRIP + DOUBLES
+
+
+@steady_kernel
+def search_batch(
+    layout: Layout,
+    queries: Matrix,
+    chosen: NDArray[np.int32],
+    effort: Effort,
+    rules: Eligibility,
+    keys: NDArray[np.float64],
+    hits: Hits,
+    stop: StopFlag,
+) -> None:
+    """Answer the chosen queries, or leave with no hits any that this effort does not settle.
+
+    With no hits wanted, it only lists: the least `effort.listed` keys lead each row of `keys`.
+    """
+    count, width, k = len(chosen), len(layout.projection.along_tail), hits.ids.shape[1]
+    batch = _Batch(
+        new_rounded(count, width),
+        keys,
+        np.zeros(count, np.int64),
+        np.full(count, np.inf),
+        effort.listed,
+        keys.shape[1] - STRIP - DOUBLES,
+        new_tile(as_int(MEMBERS), width, as_int(1)),
+    )
+    cells, slots = _visits(layout, queries, chosen, effort.level, batch)
+    first = 0
+    while first < len(cells) and not stopped(stop):
+        end = first + 1
+        while end < len(cells) and cells[end] == cells[first]:
+            end += 1
+        following = as_int(cells[min(end, len(cells) - 1)])
+        _visit(layout, batch, as_int(cells[first]), following, slots[first:end])
+        first = end
+
+    room = effort.listed + len(layout.unplaced)
+    measurer = new_measurer(layout.gauge, layout.rows, queries, room)
+    ranking = new_ranking(layout.names, rules, hits)
+    rows, others = np.empty(room, np.int32), np.empty(effort.listed)
+    for slot in range(count):
+        size, own = batch.sizes[slot], keys[slot]
+        if size > effort.listed:
+            size = keep_smallest(own, size, effort.listed, effort.listed)[0]
+        if not k:
+            own[size:] = np.inf
+        elif size >= k and not stopped(stop):
+            query, terms = as_int(chosen[slot]), batch.rounded.terms[slot]
+            _settle(layout, effort, measurer, ranking, query, terms, own, size, rows, others)
+
+
+@allocating
+def _visits(
+    layout: Layout, queries: Matrix, chosen: NDArray[np.int32], level: float, batch: _Batch
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Round the queries, and give every visit's cell and slot, in order of cell."""
+    centres, count, size = layout.centres, len(chosen), as_int(0)
+    work, distances = new_projector(layout.projection), new_distances(centres, count)
+    cells, ends = np.empty(centres.cells + 32 * count, np.int32), np.empty(count, np.int64)
+    for group in range(0, count, GROUP):
+        end = min(group + GROUP, count)
+        project(layout.gauge, layout.projection, queries, chosen[group:end], np.bool_(True), work)
+        for slot in range(group, end):
+            round_point(work.points, slot - group, batch.rounded, slot)
+        for first in range(group, end, MEMBERS):
+            members = min(end - first, MEMBERS)
+            measure_centres(centres, batch.rounded, first, members, batch.tile, distances)
+            for slot in range(first, first + members):
+                if size + centres.cells > len(cells):
+                    cells = _doubled(cells)
+                if work.points.residuals[slot - group] != UNPLACED:
+                    nearest, unit = nearest_and_unit(distances[slot - first])
+                    bound = min(nearest + level * unit, 1e38)
+                    size = list_cells(distances[slot - first], bound, cells, size)
+                ends[slot] = size
+    if count == 1:
+        return cells[:size], np.zeros(size, np.int32)
+    return _by_cell(cells[:size], ends, centres.cells)
+
+
+@allocating
+def _doubled(values: NDArray[np.int32]) -> NDArray[np.int32]:
+    longer = np.empty(2 * len(values), np.int32)
+    for place in range(len(values)):
+        longer[place] = values[place]
+    return longer
+
+
+@allocating
+def _by_cell(
+    cells: NDArray[np.int32], ends: NDArray[np.int64], count: int
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    places, both, start = np.zeros(count, np.int64), np.empty((2, len(cells)), np.int32), 0
+    for cell in cells:
+        places[np.uint32(cell)] += 1
+    for cell in range(count):
+        places[cell], start = start, start + places[cell]
+    start = 0
+    for slot in range(len(ends)):
+        for cell in cells[start : ends[slot]]:
+            place = np.uintp(places[np.uint32(cell)])
+            both[0, place], both[1, place] = cell, slot
+            places[np.uint32(cell)] += 1
+        start = ends[slot]
+    return both[0], both[1]
+
+
+@inner
+def _visit(
+    layout: Layout, batch: _Batch, cell: int, following: int, slots: NDArray[np.int32]
+) -> None:
+    """Scan a cell for a tile's worth of visitors at a time, and meanwhile fetch the next."""
+    tiles, tile, end = layout.tiles, batch.tile, layout.starts[cell + 1]
+    coming = tiles.codes[layout.starts[following] : layout.starts[following + 1]]
+    share = coming.size // LINE_BYTES // -(-len(slots) // MEMBERS) * LINE_BYTES + LINE_BYTES
+    for first in range(0, len(slots), MEMBERS):
+        visitors, strip = slots[first : first + MEMBERS], layout.starts[cell]
+        fetched = first // MEMBERS * share
+        for line in range(fetched, min(fetched + share, coming.size), LINE_BYTES):
+            prefetch(coming.ctypes.data + line)
+        for member in range(len(visitors)):
+            slot = as_int(np.uint32(visitors[member]))
+            seat(batch.rounded, slot, tile, member)
+            tile.weights[member] = 0.5 / batch.rounded.terms[slot, STEP]
+            tile.limits[member, 0] = batch.rounded.terms[slot, OFFSET]
+        while strip < end:
+            places = min(end - strip, PLACES)
+            for member in range(len(visitors)):
+                slot = as_int(np.uint32(visitors[member]))
+                norm, limit = batch.rounded.terms[slot, NORM], batch.limits[slot]
+                floor = norm * (1 - _MARGIN) - limit * (1 + _MARGIN)
+                tile.floors[member, 0] = floor * tile.weights[member]
+                if limit == np.inf:  # Every row passes, so the run is short.
+                    places = min(places, TILE_STRIPS)
+            run_tiles(tiles, tile, len(visitors), strip, places, as_int(0))
+            for entry in range(find_survivors(tile, len(visitors), places)):
+                member, place = member_and_place(tile, entry)
+                slot = as_int(np.uint32(visitors[member]))
+                _list_rows(tiles, batch, slot, member, place, (strip + place) * STRIP)
+            strip += places
+
+
+@inline
+def _list_rows(
+    tiles: TileRows, batch: _Batch, slot: int, member: int, place: int, first: int
+) -> None:
+    terms, keys, size = batch.rounded.terms[slot], batch.keys[slot], batch.sizes[slot]
+    passed, limit = as_int(batch.tile.passed[member, place]), batch.limits[slot]
+    while passed:
+        lane, passed = np.uintp(lowest_bit(passed)), passed & (passed - 1)
+        position = np.uintp(first) + lane
+        product = 2 * terms[STEP] * (batch.tile.sums[member, place, lane] - terms[OFFSET])
+        estimate = terms[NORM] + (tiles.norms[0, position] - product) / tiles.inverses[position]
+        bits = np.float64(max(estimate, _LEAST_KEY)).view(np.int64) & ~POSITION_BITS
+        keys[np.uintp(size)] = key = np.int64(bits | np.int64(position)).view(np.float64)
+        size += key < limit
+    if size >= batch.due:
+        most = batch.listed + (batch.listed >> 2)
+        size, batch.limits[slot] = keep_smallest(keys, size, batch.listed, most)
+    batch.sizes[slot] = size
+
+
+@inline
+def _row_of(layout: Layout, key: float) -> int:
+    return as_int(layout.order[np.float64(key).view(np.int64) & POSITION_BITS])
+
+
+@inner
+def _settle(
+    layout: Layout,
+    effort: Effort,
+    measurer: Measurer,
+    ranking: Ranking,
+    query: int,
+    terms: NDArray[np.float64],
+    keys: NDArray[np.float64],
+    size: int,
+    rows: NDArray[np.int32],
+    others: NDArray[np.float64],
+) -> None:
+    """Measure the best of a query's list, if the list can be trusted."""
+    if is_restricted(ranking.rules):
+        size = _keep_eligible(layout, effort, ranking, query, keys, size, others)
+    farthest = 0.0
+    for place in range(size):
+        rows[place], farthest = _row_of(layout, keys[place]), max(farthest, keys[place])
+    for place in range(len(layout.unplaced)):
+        rows[size + place] = layout.unplaced[place]
+    if size:
+        last = confirm(measurer, ranking, query, rows[: size + len(layout.unplaced)])
+        # Rows within a rounding error of the query are in no order, so more may lie off the list.
+        blur = len(layout.projection.along_tail) * terms[STEP] ** 2 / 2
+        if abs(farthest - 2 * terms[RESIDUAL]) < blur and last != 0:
+            ranking.hits.counts[query] = 0
+
+
+@inline
+def _keep_eligible(
+    layout: Layout,
+    effort: Effort,
+    ranking: Ranking,
+    query: int,
+    keys: NDArray[np.float64],
+    size: int,
+    others: NDArray[np.float64],
+) -> int:
+    """Close up the keys to measure, and count them: none if the k best lie too deep in the list.
+
+    Misses grow ever more slowly with a neighbour's rank. So the recall holds if the k have a mean
+    rank no greater than all of the first `depth` have.
+    """
+    k, kept, dropped = ranking.hits.ids.shape[1], 0, 0
+    for place in range(size):
+        keys[kept] = others[dropped] = key = keys[place]
+        is_eligible = any_eligible(ranking, query, _row_of(layout, key))
+        kept, dropped = kept + is_eligible, dropped + (not is_eligible)
+    if kept < k:
+        return 0
+    if kept > effort.measured:
+        kept = keep_smallest(keys, kept, effort.measured, effort.measured)[0]
+    ahead = 0  # pairs of one of the k, and an ineligible row before it
+    for other in others[:dropped]:
+        before = 0
+        for place in range(kept):
+            before += keys[place] < other
+        ahead += max(k - before, 0)
+    return kept if 2 * ahead <= k * (effort.depth - k) else 0
