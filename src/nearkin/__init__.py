@@ -55,8 +55,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "neighbors":
-        return importlib.import_module("nearkin.neighbors")
+    if name in ("neighbors", "dask"):
+        return importlib.import_module(f"nearkin.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"nearkin.{_HOMES[name]}"), name)

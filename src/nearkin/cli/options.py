@@ -83,6 +83,7 @@ def fitting(
     scale: Annotated[str, _option("standard, minmax, robust, rank or none.", _MODEL)] = "auto",
     metric: Annotated[str, _option("euclidean, manhattan, gower and others.", _MODEL)] = "auto",
     learn: Annotated[bool, _option("--no-learn promises the plain rule.", _MODEL)] = True,
+    recall: Annotated[float, _option("Below 1, search is approximate.", _MODEL)] = 1.0,
     bandwidth: Annotated[float | None, _option("A kernel's width.", _VOTES)] = None,
     sample_weight: Annotated[
         Text, _option("What multiplies a row's vote.", _VOTES, "COLUMN")

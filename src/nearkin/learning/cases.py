@@ -32,6 +32,7 @@ class Design(NamedTuple):
     pca: float | None
     votes: Votes
     class_names: list[str]
+    recall: float = 1.0
 
 
 class Among(NamedTuple):
@@ -119,7 +120,9 @@ class Cases:
         kept = slice(None) if begins.all() else self._firsts
         geometry = settings.scale, settings.metric, settings.lesson.factors
         rows = fitted.asked.encoded, examples.asked.encoded.take(kept)
-        self.finder = finder_for(design.parts, design.pca, *geometry, *rows, self.ledger)
+        self.finder = finder_for(
+            design.parts, design.pca, *geometry, *rows, self.ledger, design.recall
+        )
         self._range = votes.averaged(
             np.array(self._among.ends or (fitted.outcomes.min(), fitted.outcomes.max()))
         )

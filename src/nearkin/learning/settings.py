@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from nearkin.errors import InputError, choices, note
-from nearkin.tables.finders import check_metric
+from nearkin.tables.finders import check_metric, has_approximate_form
 from nearkin.tables.scaling import SCALES
 from nearkin.voting import KERNELS, WEIGHTINGS, Weighting
 
@@ -82,6 +82,19 @@ class Candidates(NamedTuple):
         return self._replace(
             **{name: getattr(self, name)[:1] for name in names if name in self.open}
         )
+
+    def approximable(self, recall: float) -> "Candidates":
+        """Keep to metrics that can be searched at a recall, and refuse any other that was given."""
+        if recall == 1:
+            return self
+        kept = self.defaulted("metric")
+        for each in kept.metric:
+            if not has_approximate_form(each):
+                raise InputError(
+                    f"The metric {each!r} has no approximate form. Leave recall at 1, or choose "
+                    "'euclidean' or 'cosine'."
+                )
+        return kept._replace(open=tuple(name for name in self.open if name != "metric"))
 
     def within(self, rows: int) -> "Candidates":
         """Drop each k that is more than the rows, short of dropping them all."""

@@ -20,6 +20,9 @@ _BETTER = 0.995  # The plain rule is simpler.
 
 def settle(examples: Examples, design: Design, candidates: Candidates) -> tuple[Cases, Settings]:
     """Give the best settings, and the cases stored under them."""
+    if design.recall < 1:  # Trials ask too few questions to repay the building of cells.
+        settings = settle(examples, design._replace(recall=1.0), candidates)[1]
+        return Cases(examples, design, settings), settings
     if not candidates.learns or examples.others < _FEWEST_ROWS or not np.ptp(examples.outcomes):
         return choose(examples, design, candidates)
     sample = examples.sample(MOST_COMPARED)

@@ -90,7 +90,7 @@ class Core:
         self.classes, self.census = target.classes, census or Census().plus(frame, recipe)
         names = [] if self.classes is None else list(map(label_text, self.classes))
         self.examples = self._examples(target.outcomes, len(names))
-        self.design = Design(self._encoder.parts, recipe.pca, recipe.votes, names)
+        self.design = Design(self._encoder.parts, recipe.pca, recipe.votes, names, recipe.recall)
         if is_fitting and self.census.weightless == len(frame):
             raise InputError(
                 f"Every weight in {recipe.sample_weight!r} is 0, so no row could vote."
@@ -147,7 +147,7 @@ class Core:
         if (other := self._other_cases)[0] != metric:
             check_metric(metric)
             plain = self.settings._replace(metric=metric, lesson=Lesson())
-            other = metric, Cases(self.examples, self.design, plain)
+            other = metric, Cases(self.examples, self.design._replace(recall=1.0), plain)
             self._other_cases = other
         return other[1]
 

@@ -65,6 +65,7 @@ def described(held: Holdings) -> dict[str, Any]:
         else None,
         "scale": scale_under(settings.metric, settings.scale),
         "metric": settings.metric,
+        "recall": recipe.recall,
         "pca": recipe.pca,
         "same": list(recipe.same),
         "time": recipe.time,

@@ -22,6 +22,7 @@ from nearkin.model.recipe import NO_TASK, Offer, Recipe
 from nearkin.model.roles import Roles, cast_roles
 from nearkin.model.stock import Stock, as_ids
 from nearkin.progress import working
+from nearkin.search.checks import as_recall
 from nearkin.tables.features import TOKEN_KINDS
 from nearkin.tables.frames import as_frame, free_name, is_pandas
 from nearkin.tables.kinds import declared_columns
@@ -58,6 +59,7 @@ def fit(
     average: str = "mean",
     log_target: bool = False,
     learn: bool = True,
+    recall: float = 1.0,
 ) -> Model:
     """Store a table's rows, to classify, estimate or recommend from.
 
@@ -95,8 +97,11 @@ def fit(
         log_target: Average the target's logarithm, as suits prices.
         learn: Whether to learn column weights, an adjustment of each neighbour, and calibrated
             probabilities. Each is kept only where it beats the plain rule, which False promises.
+        recall: The share of the true neighbours to find, on average. Below 1, a large and wide
+            table answers sooner, and `metric="auto"` means "euclidean".
     """
     kinds, column_weights = _as_dict(kinds, "kinds"), _as_dict(column_weights, "column_weights")
+    recall = as_recall(recall)
     if twins not in TWIN_RULES:
         raise InputError(f"Unknown twins rule {twins!r}. {choices(twins, TWIN_RULES)}")
     if task == "auto" and target is not None and (log_target or average == "median"):
@@ -145,12 +150,13 @@ def fit(
             twins=twins,
             pca=_as_pca(pca),
             votes=Votes(),
-            candidates=candidates._replace(learns=bool(learn)),
+            candidates=candidates.approximable(recall)._replace(learns=bool(learn)),
             spelling=intake.spelling,
             written=intake.written(str(roles.target)) if task == "classify" else {},
             gives_pandas=is_pandas(table),
             group=roles.group,
             offer=Offer(roles.possible, declared, tuple(sorted(roles.wanted)), given),
+            recall=recall,
         )
         frame, recipe = settling.with_columns(frame, recipe)
         by_class: Any = {"class_weight": class_weight, "priors": priors, "costs": costs}

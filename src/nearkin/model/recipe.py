@@ -41,6 +41,7 @@ class Recipe(NamedTuple):
     gives_pandas: bool
     group: str | None
     offer: Offer
+    recall: float = 1.0
 
     def to_plain(self) -> dict[str, Any]:
         """Give dicts and lists, with every field by name."""

@@ -12,6 +12,7 @@ from sklearn.metrics import DistanceMetric
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from nearkin.errors import InputError
 from nearkin.kernels.matrix import READABLE
 from nearkin.kernels.threads import thread_limit
 from nearkin.neighbors.arguments import METRIC_NAMES, effective_metric, index_arguments
@@ -40,7 +41,10 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         "mode": [StrOptions({"distance", "connectivity"})],
         "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
         "novelty": ["boolean"],
+        "recall": [Interval(Real, 0, 1, closed="right")],
     }
+    _index: Index | Precomputed
+    recall = 1.0  # A search by radius is always exact.
 
     def _take(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()`, each under its own name."""
@@ -85,13 +89,16 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
                 self._index.add(rows)
             else:
                 metric, parameters = effective_metric(self)
-                self._index: Index | Precomputed = (
-                    Precomputed(rows)
-                    if metric == "precomputed"
-                    else Index(rows, **index_arguments(metric, parameters))
-                )
+                self._index = self._indexed(rows, metric, parameters)
                 self.effective_metric_, self.effective_metric_params_ = metric, parameters
         self.n_samples_fit_ = len(self._index)
+
+    def _indexed(self, rows: Any, metric: Any, parameters: dict[str, Any]) -> Any:
+        if metric != "precomputed":
+            return Index(rows, recall=self.recall, **index_arguments(metric, parameters))
+        if self.recall < 1:
+            raise InputError("Precomputed distances have no approximate form. Leave recall at 1.")
+        return Precomputed(rows)
 
     def _as_queries(self, X: Any) -> tuple[Any, Any]:
         """Check queries as scikit-learn does. None means the stored rows, each left out in turn."""

@@ -29,9 +29,13 @@ class _Output(NamedTuple):
             return ballots, labels
         return ballots._replace(votes=ballots.votes * self.weights[labels]), labels
 
+    def totals(self, votes: NDArray[np.float64]) -> NDArray[Any]:
+        """Sum each class's votes, given each row's."""
+        return np.bincount(self.labels, votes, len(self.classes))
+
     def favourite(self, votes: NDArray[np.float64]) -> Any:
         """Give the class that would win if every row voted."""
-        totals = np.bincount(self.labels, votes, len(self.classes))
+        totals = self.totals(votes)
         return self.classes[np.argmax(totals if self.weights is None else totals * self.weights)]
 
 
@@ -45,15 +49,15 @@ def _output(y: Any, earlier: _Output | None, declared: Any) -> _Output:
     return _Output(classes, labels, np.bincount(labels, minlength=len(classes)))
 
 
-def _class_weights(given: Any, output: _Output, votes: NDArray[np.float64], is_whole: bool) -> Any:
+def _class_weights(given: Any, known: NDArray[Any], totals: NDArray[Any], is_whole: bool) -> Any:
+    """Give what multiplies each class's votes, if anything. `totals` are those votes."""
     if given is None:
         return None
     if given == "balanced":
-        totals = np.bincount(output.labels, votes, len(output.classes))
         return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
     if not isinstance(given, dict):
         raise InputError(f"A class_weight must be a dict or 'balanced', not {given!r}.")
-    classes = output.classes.tolist()
+    classes = known.tolist()
     unknown = [each for each in given if each not in classes]
     if is_whole and unknown and set(classes) - set(given):  # It is likely a slip of the pen.
         raise InputError(
@@ -62,6 +66,11 @@ def _class_weights(given: Any, output: _Output, votes: NDArray[np.float64], is_w
     weights = np.array([given.get(each, 1) for each in classes], np.float64)
     voting.check_votes(weights, "class_weight")
     return weights
+
+
+def counted_output(classes: NDArray[Any], labels: Any, sizes: Any, class_weight: Any) -> _Output:
+    """Describe targets that were counted elsewhere. `labels` need only give those of some rows."""
+    return _Output(classes, labels, sizes, _class_weights(class_weight, classes, sizes, True))
 
 
 class _Classifier(ClassifierMixin, Voter):
@@ -92,8 +101,8 @@ class _Classifier(ClassifierMixin, Voter):
                 f"y has {count} column(s). Earlier targets, classes and class_weight must match."
             )
         outputs = [
-            output._replace(weights=_class_weights(its, output, votes, is_whole))
-            for output, its in zip(map(_output, columns, earlier, declared), wanted, strict=True)
+            each._replace(weights=_class_weights(its, each.classes, each.totals(votes), is_whole))
+            for each, its in zip(map(_output, columns, earlier, declared), wanted, strict=True)
         ]
         found = [output.classes for output in outputs]
         return {"_outputs": outputs, "outputs_2d_": is_2d, "classes_": found if is_2d else found[0]}
@@ -150,6 +159,7 @@ class KNeighborsClassifier(_Classifier, KNeighborsVoter):
     Args:
         class_weight: What each class's votes are multiplied by: a dict, or "balanced".
         tie_break: A tied vote goes to the smaller "label", or to the "nearest" neighbour's class.
+        recall: The share of the true neighbours to find, on average, as for `Index`.
     """
 
     def __init__(
@@ -164,13 +174,14 @@ class KNeighborsClassifier(_Classifier, KNeighborsVoter):
         p: float = 2,
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
+        recall: float = 1.0,
         n_jobs: int | None = None,
     ) -> None:
         self._take(locals())
 
 
 class RadiusNeighborsClassifier(_Classifier, RadiusVoter):
-    """Classify by the rows within a radius. It adds the arguments of `KNeighborsClassifier`."""
+    """Classify by the rows within a radius. It adds `class_weight` and `tie_break`."""
 
     def __init__(
         self,

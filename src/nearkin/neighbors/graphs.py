@@ -25,7 +25,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsB
 
 
 class KNeighborsTransformer(_Transformer, KNeighborsBase):
-    """Turn rows into a graph of their k nearest. The arguments are scikit-learn's."""
+    """Turn rows into a graph of their k nearest. The arguments are scikit-learn's, and `recall`."""
 
     def __init__(
         self,
@@ -37,6 +37,7 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
         p: float = 2,
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
+        recall: float = 1.0,
         n_jobs: int | None = None,
     ) -> None:
         self._take(locals())
@@ -78,10 +79,11 @@ def kneighbors_graph(
     p: float = 2,
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
+    recall: float = 1.0,
     n_jobs: int | None = None,
 ) -> Any:
     """Give the graph from each row to its k nearest. `X` may be a fitted estimator."""
-    fitted = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    fitted = _fitted(X, n_jobs, recall, metric=metric, p=p, metric_params=metric_params)
     return fitted.kneighbors_graph(_queries(fitted, include_self, mode), n_neighbors, mode)
 
 
@@ -98,14 +100,14 @@ def radius_neighbors_graph(
     n_jobs: int | None = None,
 ) -> Any:
     """Give the graph from each row to those within a radius. `X` may be a fitted estimator."""
-    fitted = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    fitted = _fitted(X, n_jobs, 1.0, metric=metric, p=p, metric_params=metric_params)
     return fitted.radius_neighbors_graph(_queries(fitted, include_self, mode), radius, mode)
 
 
-def _fitted(X: Any, n_jobs: int | None, **measure: Any) -> Any:
+def _fitted(X: Any, n_jobs: int | None, recall: float, **measure: Any) -> Any:
     if not isinstance(X, NeighborsBase):
         # Without their column names, as the stored rows will be the queries.
-        fitted = NearestNeighbors(n_jobs=n_jobs, **measure).fit(X)
+        fitted = NearestNeighbors(n_jobs=n_jobs, recall=recall, **measure).fit(X)
         fitted.__dict__.pop("feature_names_in_", None)
         return fitted
     for name, value in measure.items():

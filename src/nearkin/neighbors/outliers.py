@@ -39,6 +39,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
         p: float = 2,
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
+        recall: float = 1.0,
         n_jobs: int | None = None,
     ) -> None:
         self._take(locals())

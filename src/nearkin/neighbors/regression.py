@@ -46,7 +46,7 @@ class _Regressor(RegressorMixin, Voter):
 
 
 class KNeighborsRegressor(_Regressor, KNeighborsVoter):
-    """Estimate from the k nearest rows. The arguments are those of scikit-learn's class."""
+    """Estimate from the k nearest rows. The arguments are scikit-learn's, and `recall`."""
 
     def __init__(
         self,
@@ -58,6 +58,7 @@ class KNeighborsRegressor(_Regressor, KNeighborsVoter):
         p: float = 2,
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
+        recall: float = 1.0,
         n_jobs: int | None = None,
     ) -> None:
         self._take(locals())

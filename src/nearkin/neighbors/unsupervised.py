@@ -6,7 +6,7 @@ from nearkin.neighbors.queries import KNeighborsBase, RadiusNeighborsBase
 
 
 class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
-    """Find stored rows near to queries. The arguments are those of scikit-learn's class."""
+    """Find stored rows near to queries. The arguments are scikit-learn's, and `recall`."""
 
     def __init__(
         self,
@@ -18,6 +18,7 @@ class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
         p: float = 2,
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
+        recall: float = 1.0,
         n_jobs: int | None = None,
     ) -> None:
         self._take(locals())

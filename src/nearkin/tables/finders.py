@@ -42,6 +42,11 @@ def is_summed(metric: str) -> bool:
     return metric == GOWER or METRICS[metric] in _POWERS
 
 
+def has_approximate_form(metric: str) -> bool:
+    """Tell whether a metric can be searched at a recall below 1."""
+    return metric != GOWER and METRICS[metric].is_euclidean
+
+
 def scale_under(metric: str, scale: str) -> str:
     """Gower's distance is defined on ranges."""
     return "minmax" if metric == GOWER and scale != "rank" else scale
@@ -50,8 +55,10 @@ def scale_under(metric: str, scale: str) -> str:
 class Finder:
     """Sums a term for each column. The space suits the `fitted` rows."""
 
-    def __init__(self, shape: Shape, fitted: Encoded, searched: Encoded, ledger: Ledger) -> None:
-        self.space = Space(shape, fitted, ledger)
+    def __init__(
+        self, shape: Shape, fitted: Encoded, searched: Encoded, ledger: Ledger, recall: float
+    ) -> None:
+        self.space, self._recall = Space(shape, fitted, ledger), recall
         self.points = self.space.points(searched, are_queries=False)
         self._searches: dict[bool, MixedSearch] = {}
 
@@ -69,7 +76,7 @@ class Finder:
         )
         if is_ranked not in self._searches:
             self._searches[is_ranked] = MixedSearch(
-                space.terms, self.points, space.tokens, ranks if is_ranked else None
+                space.terms, self.points, space.tokens, ranks if is_ranked else None, self._recall
             )
         return self._searches[is_ranked].nearest_with_ties(asked, k, rules)
 
@@ -105,9 +112,15 @@ class _WholeRowFinder(Finder):
     """For a metric such as cosine, which takes a row of scaled numbers as a whole."""
 
     def __init__(
-        self, metric: str, shape: Shape, fitted: Encoded, searched: Encoded, ledger: Ledger
+        self,
+        metric: str,
+        shape: Shape,
+        fitted: Encoded,
+        searched: Encoded,
+        ledger: Ledger,
+        recall: float,
     ) -> None:
-        super().__init__(shape, fitted, searched, ledger)
+        super().__init__(shape, fitted, searched, ledger, recall)
         self._metric, values = metric, self.space.points(fitted, are_queries=False).values
         scale = shape.scale if METRICS[metric].measures_from_origin else "robust"
         entry = ledger(
@@ -117,7 +130,7 @@ class _WholeRowFinder(Finder):
         for part in self.space.parts:
             if part.column.kind in ("vector", "components") or shape.scale in ("none", "rank"):
                 self._centres[part.slots] = 0
-        self._index = Index(self._vectors(self.points), metric=metric, copy=False)
+        self._index = Index(self._vectors(self.points), metric=metric, recall=recall, copy=False)
 
     def nearest(
         self, asked: Points, k: int, rules: Eligibility, ranks: NDArray[np.int64] | None
@@ -147,6 +160,7 @@ def finder_for(
     fitted: Encoded,
     searched: Encoded,
     ledger: Ledger,
+    recall: float,
 ) -> Finder:
     """Fit a space to some rows, and make the same or others ready to search."""
     kinds, kind = {part.column.kind for part in parts}, METRICS.get(metric)
@@ -162,12 +176,13 @@ def finder_for(
         pca,
         emphasis,
     )
+    recall = recall if has_approximate_form(metric) and not is_mean else 1.0
     if is_mean or kind in _POWERS:
-        return Finder(shape, fitted, searched, ledger)
+        return Finder(shape, fitted, searched, ledger, recall)
     for part in parts:
         if part.levels > 2 or part.column.kind in ("place", *TOKEN_KINDS):
             raise InputError(
                 f"The metric {metric!r} needs numbers, but {part.column.name!r} is of the kind "
                 f"{part.column.kind}. {_CURE}"
             )
-    return _WholeRowFinder(metric, shape, fitted, searched, ledger)
+    return _WholeRowFinder(metric, shape, fitted, searched, ledger, recall)
