@@ -21,8 +21,11 @@ class Dial(NamedTuple):
     search_at: Callable[[int], Search]
 
 
+_THREADS = thread_count()
+
+
 def _threads(queries: NDArray[np.float32]) -> int:
-    return thread_count() if len(queries) > 1 else 1
+    return _THREADS if len(queries) > 1 else 1
 
 
 def symphony(rows: NDArray[np.float32], bits: int) -> list[Dial]:
@@ -88,8 +91,9 @@ def faiss_fast_scan(rows: NDArray[np.float32]) -> list[Dial]:
 
     def dial(factor: int) -> Dial:
         def search_at(visited: int) -> Search:
-            index.k_factor, faiss.extract_index_ivf(index).nprobe = factor, visited
-            return lambda queries: index.search(queries, K)[1]
+            probes = faiss.SearchParametersIVF(nprobe=visited)
+            options = faiss.IndexRefineSearchParameters(k_factor=factor, base_index_params=probes)
+            return lambda queries: index.search(queries, K, params=options)[1]
 
         return Dial(1, lists // 2, search_at)
 

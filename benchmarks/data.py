@@ -67,6 +67,12 @@ def made(kind: str, rows: int, columns: int, queries: int = QUERIES) -> NDArray[
     return noise
 
 
+def vector_set(name: str) -> Split:
+    """Give one of the sets that approximate search is measured on."""
+    made_here = {"patches": patches, "mixture": lambda: (mixture(10**6, 0), mixture(QUERIES, 1))}
+    return made_here[name]() if name in made_here else vectors(name)
+
+
 def patches() -> Split:
     """Cut a million 12 x 12 patches at random from fashion's rows, and others from its queries."""
     random = np.random.default_rng(0)

@@ -58,20 +58,20 @@ def run_case(name: str, make: Callable[[], Case], rounds: int) -> None:
             first.run(built[contender])
         memory[contender] = peak.megabytes
     for title, job in case.jobs.items():
-        seconds, grades = _race(job, built, rounds)
+        seconds, grades = race(job, built, rounds)
         if grades[US] < 1:
             raise SystemExit(f"{name}, {title}: only {grades[US]:.2%} of our answer is right")
         ours = seconds.pop(US)
         peers = sorted(seconds, key=seconds.__getitem__)
         described = [
-            f"{peer} {_duration(seconds[peer])}"
+            f"{peer} {duration(seconds[peer])}"
             + f" ({grades[peer]:.1%} right)" * (grades[peer] < 0.999)
             for peer in peers
         ]
         cells = [
             name,
             title,
-            _duration(ours),
+            duration(ours),
             described[0],
             f"**{seconds[peers[0]] / ours:.1f}x**",
             ", ".join(described[1:]),
@@ -81,9 +81,8 @@ def run_case(name: str, make: Callable[[], Case], rounds: int) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def _race(
-    job: Job, built: dict[str, Any], rounds: int
-) -> tuple[dict[str, float], dict[str, float]]:
+def race(job: Job, built: dict[str, Any], rounds: int) -> tuple[dict[str, float], dict[str, float]]:
+    """Give each contender's median seconds for a call, and its grade."""
     times: dict[str, list[float]] = {contender: [] for contender in built}
     grades: dict[str, float] = {}
     for round_ in range(rounds):
@@ -102,7 +101,8 @@ def _race(
     return {name: statistics.median(each) / job.calls for name, each in times.items()}, grades
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
+    """Write a time with three digits."""
     unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
     return f"{seconds / size:.3g} {unit}"
 

@@ -14,7 +14,7 @@ _AVX2_ALONE = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 _REPORTED = {"numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu"}
-_REPORTED |= {"pykdtree"}
+_REPORTED |= {"pykdtree", "rabitqlib", "scann", "hnswlib"}
 
 
 def set_up_libraries(avx2_alone: bool) -> None:

@@ -112,3 +112,20 @@ def shared_votes(distances, k, weights="uniform"):
     if weights == "distance":
         votes = votes * (distances == 0) if (distances == 0).any() else votes / distances
     return votes / votes.sum()
+
+
+def recall_of(hits, distances, eligible=None):
+    """Give the share of the k nearest eligible rows that were found. Ids are row numbers.
+
+    At any recall it requires k distinct eligible rows, in order, at true distances.
+    """
+    eligible = np.broadcast_to(True if eligible is None else eligible, distances.shape)
+    k, queries = hits.ids.shape[1], np.arange(len(distances))[:, None]
+    assert (hits.counts == k).all()
+    assert eligible[queries, hits.ids].all()
+    assert (np.diff(np.sort(hits.ids)) > 0).all()
+    assert (np.diff(hits.distances) >= 0).all()
+    found = distances[queries, hits.ids]
+    np.testing.assert_allclose(hits.distances, found, 1e-9, 1e-14 * abs(found).max())
+    kth = np.partition(np.where(eligible, distances, np.inf), k - 1)[:, k - 1, None]
+    return np.mean(found <= kth + 1e-12 * abs(kth))

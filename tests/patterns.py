@@ -55,3 +55,13 @@ def rows_and_queries(pattern, seed, rows, columns, queries):
     asked[2::5] = (chosen * (1 + 1e-6 * _normal(random, chosen.shape)))[2::5]
     asked[3::5] *= 10.0 ** random.uniform(0, 6, (len(asked[3::5]), 1))
     return stored, asked
+
+
+def embeddings(count, seed=0, columns=48):
+    """Draw from 40 overlapping clusters near 12 directions, which are the same for any seed."""
+    shapes, random = np.random.default_rng(0), np.random.default_rng([1, seed])
+    latent = _normal(shapes, (40, 12))[random.integers(40, size=count)]
+    latent += 0.7 * _normal(random, latent.shape)
+    return np.float32(
+        latent @ _normal(shapes, (12, columns)) + _normal(random, (count, columns)) / 2
+    )

@@ -211,6 +211,19 @@ def power_of_two(_: Any, lanes: Any) -> Lowering:
 
 
 @intrinsic
+def numbered(_: Any, lanes: Any, first: Any) -> Lowering:
+    """Replace the low 32 bits of float64 lanes by `first`, `first + 1` and so on."""
+
+    def lower(_: Any, builder: Any, __: Any, values: Any) -> ir.Value:
+        bits, constant = _as_bits(builder, values[0])
+        numbers = builder.add(splat(builder, values[1], DOUBLES), bits.type([*range(DOUBLES)]))
+        marked = builder.or_(builder.and_(bits, constant(-1 << 32)), numbers)
+        return builder.bitcast(marked, values[0].type)
+
+    return lanes(lanes, types.intp), lower
+
+
+@intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Lowering:
     """Give left * right + addend, fused where the processor can: for bounds, not for answers."""
     return _lanewise(functools.partial(_math, "fmuladd"), left, right, addend)

@@ -137,7 +137,7 @@ def rows_ahead(matrix: Matrix) -> int:
 def prefetch_row(matrix: Matrix, row: int) -> None:
     """Start fetching a row that will soon be read."""
     start = matrix.address + row * matrix.row_stride
-    length = min(matrix.columns * matrix.column_stride, _PREFETCH_BYTES)
+    length = min(matrix.columns * matrix.column_stride, 2 * _PREFETCH_BYTES)
     for line in range(start & -LINE_BYTES, start + length, LINE_BYTES):
         prefetch(line)
 

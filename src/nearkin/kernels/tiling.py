@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.kernels.compiling import allocating, as_int, inline, inner
+from nearkin.kernels.compiling import allocating, as_int, inline
 from nearkin.kernels.instructions import CHOSEN
 from nearkin.kernels.lanes import bits_of, load, lowest_bit
 from nearkin.kernels.matrix import aligned_rows
@@ -35,7 +35,7 @@ def new_tile(vectors: int, columns: int, stages: int) -> TileQueries:
     )
 
 
-@inner
+@inline
 def run_tiles(
     rows: TileRows, tile: TileQueries, members: int, strip: int, places: int, stage: int
 ) -> None:

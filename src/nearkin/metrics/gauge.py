@@ -74,7 +74,23 @@ def measure(
     out: Vector,
 ) -> None:
     """Write the exact distances from a query to the chosen rows. `scratch` holds two vectors."""
-    _call_measure(gauge.measure, (gauge.parameters, queries, query, rows, chosen, scratch, out))
+    measure_before(gauge, queries, query, rows, chosen, scratch, out, chosen[:0])
+
+
+@inline
+def measure_before(
+    gauge: Gauge,
+    queries: Matrix,
+    query: int,
+    rows: Matrix,
+    chosen: NDArray[np.int32],
+    scratch: NDArray[np.float64],
+    out: Vector,
+    coming: NDArray[np.int32],
+) -> None:
+    """Like `measure`. Any `coming` rows are fetched meanwhile, as the chosen then have been."""
+    arguments = gauge.parameters, queries, query, rows, chosen, scratch, out, coming
+    _call_measure(gauge.measure, arguments)
 
 
 @inline
@@ -130,15 +146,18 @@ def _measure(
     chosen: NDArray[np.int32],
     scratch: NDArray[np.float64],
     out: Vector,
+    coming: NDArray[np.int32],
 ) -> None:
-    asked, stored, ahead = scratch[0, : rows.columns], scratch[1, : rows.columns], rows_ahead(rows)
-    for place in range(min(ahead, len(chosen))):
-        prefetch_row(rows, as_int(chosen[place]))
+    asked, stored = scratch[0, : rows.columns], scratch[1, : rows.columns]
+    if not len(coming):
+        coming = chosen[rows_ahead(rows) :]
+        for row in chosen[: rows_ahead(rows)]:
+            prefetch_row(rows, as_int(row))
     read_row(queries, query, asked)
     prepared = protocol.prepare(metric, asked)
     for place in range(len(chosen)):
-        if place + ahead < len(chosen):
-            prefetch_row(rows, as_int(chosen[place + ahead]))
+        if place < len(coming):
+            prefetch_row(rows, as_int(coming[place]))
         row = as_int(chosen[place])
         address = rows.address + row * rows.row_stride
         if is_packed(rows, SINGLE):
@@ -164,9 +183,9 @@ def _radius(metric: Metric, distance: float, size: float) -> float:
 
 
 _ANY, _MATRIX = typeof(Parameters()), typeof(Matrix(0, 0, 0, 0, 0, 0))
-_NUMBER, _VECTOR = types.float64, types.float64[::1]
+_NUMBER, _VECTOR, _ROWS = types.float64, types.float64[::1], types.int32[::1]
 _MEASURE = Socket(
-    types.none, _ANY, _MATRIX, types.intp, _MATRIX, types.int32[::1], _NUMBER[:, ::1], _VECTOR
+    types.none, _ANY, _MATRIX, types.intp, _MATRIX, _ROWS, _NUMBER[:, ::1], _VECTOR, _ROWS
 )
 _EMBED = Socket(types.UniTuple(_NUMBER, 2), _ANY, _VECTOR, _VECTOR, types.boolean)
 _RADIUS = Socket(_NUMBER, _ANY, _NUMBER, _NUMBER)

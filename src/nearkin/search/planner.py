@@ -162,7 +162,7 @@ class Planned:
         masked = count * cost(name, rows, allowed / rows)
         swept = (count + 6) * cost("sweep", allowed, 1) + 2 * rows
         rebuilt = 2e6 + allowed * (30 * columns + 500) + count * cost(name, allowed, 1)
-        if masked <= min(swept, rebuilt):
+        if masked <= min(swept, 2 * rebuilt):  # A scan often skips more than its cost assumes.
             return self._method.nearest(queries, k, rules)
         if swept <= rebuilt or allowed < 2:
             return self._sweep.nearest(queries, k, rules)

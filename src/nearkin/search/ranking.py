@@ -85,8 +85,11 @@ def rank(
     """Rank rows that are new to a query, and their later twins. Give the k-th distance so far."""
     waiting, hits, size = ranking.waiting, ranking.hits, 0
     farthest, last_id = cutoff(ranking, query)
-    is_simple = not (len(ranking.names.twins) or is_restricted(ranking.rules))
-    if is_simple and len(rows) + DOUBLES < len(waiting.ids):  # No branch then follows the data.
+    is_simple = len(rows) + DOUBLES < len(waiting.ids) and not is_restricted(ranking.rules)
+    if is_simple and len(ranking.names.twins):
+        for each in rows:
+            is_simple &= ranking.names.twins[np.uint32(each)] == NO_TWIN
+    if is_simple:  # No branch then follows the data.
         for place in range(len(rows)):
             waiting.distances[np.uintp(size)] = distances[place]
             waiting.ids[np.uintp(size)] = id_of(ranking.names, as_int(rows[place]))

@@ -24,8 +24,9 @@ from nearkin.search.spooling import is_mapped
 # The values of k that are calibrated. Any other takes the effort of the next.
 _RUNGS = [1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200, 256]
 _RUNGS += [400, 640, 1024, 2048, 4096]
-_WORTHWHILE = 0.6  # of the exact scan's cost
+_WORTHWHILE = 0.5  # of the exact scan's cost
 _NARROW_COST = 3  # Exact search pays this many times over for each row that a filter allows.
+_RETRIES = 1  # under a filter, before exact search
 _ROWS_A_RANK = 16  # With fewer, a search so deep would cover most of the rows.
 
 
@@ -78,7 +79,7 @@ class Approximate:
     def nearest(self, queries: NDArray[Any], k: int, rules: Eligibility) -> Hits:
         """Find k near eligible rows for each query, or all that there are."""
         if rules is EVERY_ROW:
-            return self._from_depth(queries, k, rules, k, math.inf)
+            return self._from_depth(queries, k, rules, k, math.inf, 0)
         if len(rules.radii):
             return self._exactly(queries, k, rules)
         allowed = self._count(rules.allowed) if len(rules.allowed) else len(self._rows)
@@ -87,13 +88,21 @@ class Approximate:
         depth = (k + 1 + 5 * math.sqrt(k * (1 - share) / 3)) / share - 1
         depth += 2 * (len(rules.left_out) + len(rules.starts) > 0)
         exact = _NARROW_COST * scan_cycles(allowed, self._rows.shape[1])
-        return self._from_depth(queries, k, rules, depth, math.inf if self._is_forced else exact)
+        exact = math.inf if self._is_forced else exact
+        return self._from_depth(queries, k, rules, depth, exact, _RETRIES)
 
     def _from_depth(
-        self, queries: NDArray[Any], k: int, rules: Eligibility, depth: float, exact: float
+        self,
+        queries: NDArray[Any],
+        k: int,
+        rules: Eligibility,
+        depth: float,
+        exact: float,
+        retries: int,
     ) -> Hits:
         """Search as for `depth` rows, and again more deeply for each query left unsettled."""
-        if not (priced := self._priced(depth, exact)):
+        is_spent = retries < 0 and not self._is_mapped  # Exact search would read the whole file.
+        if is_spent or not (priced := self._priced(depth, exact)):
             return self._exactly(queries, k, rules)
         effort = priced.effort
         if k < depth and (shallow := self._priced(k, exact)):
@@ -103,7 +112,7 @@ class Approximate:
         if np.count_nonzero(hits.counts) < len(queries):
             left = np.flatnonzero(hits.counts == 0)
             found = self._from_depth(
-                queries[left], k, rules.of_queries(left), 4 * effort.depth, exact
+                queries[left], k, rules.of_queries(left), 4 * effort.depth, exact, retries - 1
             )
             for whole, part in zip(hits, found, strict=True):
                 whole[left] = part

@@ -53,12 +53,12 @@ def find_partition(
     projection, width = projection_of(axes), axes.matrix.shape[1]
     centres = fit_centres(projected(gauge, projection, rows, sample), count, width)
     rounded, homes = centres_of(centres, width), np.full(len(rows), NO_CELL, np.int32)
-    for chosen, points in in_runs(gauge, projection, rows, distinct):
+    for chosen, points in projected_runs(gauge, projection, rows, distinct):
         homes[chosen] = np.where(points.residuals == UNPLACED, NO_CELL, homes_of(rounded, points))
     return Partition(axes, centres, homes)
 
 
-def in_runs(
+def projected_runs(
     gauge: Gauge, projection: Projection, rows: NDArray[Any], chosen: NDArray[np.int32]
 ) -> Iterator[tuple[NDArray[np.int32], Points]]:
     """Project some rows, a run at a time."""

@@ -10,7 +10,7 @@ from nearkin.kernels.matrix import matrix_of
 from nearkin.kernels.threads import NEVER_STOPPED, StopFlag, run_tasks, threads_for
 from nearkin.kernels.tiling import MEMBERS, STRIP
 from nearkin.metrics.gauge import Gauge
-from nearkin.search.cells.building import NO_CELL, Partition, in_runs
+from nearkin.search.cells.building import NO_CELL, Partition, projected_runs
 from nearkin.search.cells.codes import blank_tiles, write_points
 from nearkin.search.cells.probing import centres_of
 from nearkin.search.cells.projection import Points, projected, projection_of
@@ -18,6 +18,7 @@ from nearkin.search.cells.trials import NO_ROW
 from nearkin.search.cells.walk import POSITION_BITS, Effort, Layout, list_room, search_batch
 from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits, blank_hits
 from nearkin.search.ranking import Names
+from nearkin.search.spooling import in_runs, is_mapped
 
 _BATCH_BYTES = 16 << 20  # one thread's working memory
 _LONE = np.zeros(1, np.int32)
@@ -34,7 +35,7 @@ class Cells:
         distinct: NDArray[np.int32],
         partition: Partition,
     ) -> None:
-        (axes, centres, homes), self._rows = partition, rows
+        (axes, centres, homes), self._rows = partition, _narrowed(rows)
         projection, self.width = projection_of(axes), axes.matrix.shape[1]
         self._axes, self._centres = axes, centres
         # Most indexes have few enough cells that this takes two bytes a row.
@@ -45,12 +46,21 @@ class Cells:
         starts = np.concatenate([[0], np.cumsum(-(-self.sizes // STRIP))])
         tiles = blank_tiles(int(starts[-1]) * STRIP, self.width)
         order, free = np.full(len(tiles.inverses), NO_ROW, np.int32), starts * STRIP
-        for chosen, points in in_runs(gauge, projection, rows, distinct):
+        for chosen, points in projected_runs(gauge, projection, rows, distinct):
             homes = self._homes[chosen].astype(np.int32)
             write_points(points, _seat_rows(chosen, homes, free, order), tiles)
         rounded = centres_of(centres, self.width)
         self.layout = Layout(
-            gauge, matrix_of(rows), names, projection, rounded, starts, tiles, order, unplaced
+            gauge,
+            matrix_of(self._rows),
+            names,
+            projection,
+            rounded,
+            self.sizes,
+            starts,
+            tiles,
+            order,
+            unplaced,
         )
 
     @property
@@ -87,7 +97,7 @@ class Cells:
 
     def listed(self, queries: NDArray[Any], level: float, size: int) -> NDArray[np.int32]:
         """Give the rows with each query's least estimates, in order, and then `NO_ROW`."""
-        keys, effort = np.empty((len(queries), list_room(size))), Effort(level, size, size, size)
+        keys, effort = np.empty((len(queries), list_room(size))), Effort(level, size, size, 0)
         self._share(queries, effort, EVERY_ROW, blank_hits(len(queries), 0), 1e5, keys)
         keys = np.sort(keys[:, :size])
         return np.where(
@@ -119,6 +129,15 @@ class Cells:
             search_batch(self.layout, matrix_of(queries), chosen, effort, rules, own, hits, stop)
 
         run_tasks(task, batches, threads, cycles * count)
+
+
+def _narrowed(rows: NDArray[Any]) -> NDArray[Any]:
+    """Measuring waits for memory, so pixels and the like are worth a copy as bytes."""
+    if rows.itemsize == 1 or is_mapped(rows):
+        return rows
+    with np.errstate(invalid="ignore"):
+        fits = all(np.array_equal(run.astype(np.uint8), run) for run in in_runs(rows))
+    return rows.astype(np.uint8, "C") if fits else rows
 
 
 @kernel

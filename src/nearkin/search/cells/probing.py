@@ -48,6 +48,7 @@ from nearkin.search.cells.codes import (
 from nearkin.search.cells.projection import Points
 
 _RUN = PLACES * STRIP
+_WORD = 64  # cells whose verdicts are taken together
 
 
 class Centres(NamedTuple):
@@ -61,10 +62,10 @@ class Centres(NamedTuple):
 
 def centres_of(coordinates: NDArray[np.float32], width: int) -> Centres:
     """Round centres whose coordinates are padded."""
-    count, tiles = len(coordinates), blank_tiles(len(coordinates), width)
+    count, tiles = len(coordinates), blank_tiles(padded(len(coordinates), _WORD), width)
     points = Points(coordinates, np.zeros(count, np.float32))
     write_points(points, np.arange(count, dtype=np.int32), tiles)
-    steps = np.reciprocal(tiles.inverses[: padded(count, SINGLES)])
+    steps = np.reciprocal(tiles.inverses[: padded(count, _WORD)])
     return Centres(tiles, steps, tiles.norms[0, : len(steps)] * steps, count)
 
 
@@ -114,8 +115,10 @@ def list_cells(
     distances: NDArray[np.float32], bound: float, cells: NDArray[np.int32], size: int
 ) -> int:
     """Append the cells that are within a bound, and give the list's new size."""
-    for start in range(0, len(distances), SINGLES):
-        bits = bits_of(load(distances, start) <= bound)
+    for start in range(0, len(distances), _WORD):
+        bits = 0
+        for shift in range(0, _WORD, SINGLES):
+            bits |= bits_of(load(distances, start + shift) <= bound) << shift
         while bits:
             cells[np.uintp(size)] = start + lowest_bit(bits)
             size, bits = size + 1, bits & (bits - 1)

@@ -9,9 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import allocating, as_int, inline, inner, steady_kernel
-from nearkin.kernels.lanes import DOUBLES, LINE_BYTES, lowest_bit, prefetch
-from nearkin.kernels.matrix import Matrix
+from nearkin.kernels.compiling import allocating, as_int, inline, steady_kernel
+from nearkin.kernels.lanes import (
+    DOUBLES,
+    LINE_BYTES,
+    bits_of,
+    count_bits,
+    load_doubles,
+    maximum,
+    numbered,
+    pack_lanes,
+    prefetch,
+)
+from nearkin.kernels.matrix import Matrix, prefetch_row
 from nearkin.kernels.select import keep_smallest
 from nearkin.kernels.threads import StopFlag, stopped
 from nearkin.kernels.tile import PLACES, TileQueries, TileRows
@@ -24,7 +34,7 @@ from nearkin.kernels.tiling import (
     new_tile,
     run_tiles,
 )
-from nearkin.metrics.gauge import Gauge
+from nearkin.metrics.gauge import Gauge, measure_before
 from nearkin.search.cells.codes import (
     NORM,
     OFFSET,
@@ -43,9 +53,9 @@ from nearkin.search.cells.probing import (
     new_distances,
 )
 from nearkin.search.cells.projection import GROUP, UNPLACED, Projection, new_projector, project
-from nearkin.search.keys import Measurer, confirm, new_measurer
+from nearkin.search.keys import Measurer, new_measurer
 from nearkin.search.protocol import Eligibility, Hits, is_restricted
-from nearkin.search.ranking import Names, Ranking, any_eligible, new_ranking
+from nearkin.search.ranking import Names, Ranking, any_eligible, new_ranking, rank
 
 POSITION_BITS = (1 << 32) - 1
 _LEAST_KEY = 1e-30
@@ -60,6 +70,7 @@ class Layout(NamedTuple):
     names: Names
     projection: Projection
     centres: Centres
+    sizes: NDArray[np.int64]  # [cell]
     starts: NDArray[np.int64]  # [cell]: its first strip, and last the end
     tiles: TileRows
     order: NDArray[np.int32]  # [position]: its row
@@ -81,6 +92,7 @@ class _Batch(NamedTuple):
     sizes: NDArray[np.int64]
     limits: NDArray[np.float64]  # [slot]: no greater key is wanted
     listed: int
+    needed: int  # rows in a query's cells
     due: int  # the size at which a list is thinned
     tile: TileQueries
 
@@ -112,6 +124,7 @@ def search_batch(
         np.zeros(count, np.int64),
         np.full(count, np.inf),
         effort.listed,
+        effort.depth,
         keys.shape[1] - STRIP - DOUBLES,
         new_tile(as_int(MEMBERS), width, as_int(1)),
     )
@@ -122,22 +135,26 @@ def search_batch(
         while end < len(cells) and cells[end] == cells[first]:
             end += 1
         following = as_int(cells[min(end, len(cells) - 1)])
-        _visit(layout, batch, as_int(cells[first]), following, slots[first:end])
+        _visit(layout, batch, as_int(cells[first]), following, slots[first:], end - first)
         first = end
 
-    room = effort.listed + len(layout.unplaced)
-    measurer = new_measurer(layout.gauge, layout.rows, queries, room)
-    ranking = new_ranking(layout.names, rules, hits)
-    rows, others = np.empty(room, np.int32), np.empty(effort.listed)
+    ranking, others = new_ranking(layout.names, rules, hits), np.empty(effort.listed)
+    room = (effort.measured if is_restricted(rules) else effort.listed) + len(layout.unplaced)
+    rows = np.empty((count if k else 0, room), np.int32)
     for slot in range(count):
         size, own = batch.sizes[slot], keys[slot]
         if size > effort.listed:
             size = keep_smallest(own, size, effort.listed, effort.listed)[0]
         if not k:
             own[size:] = np.inf
-        elif size >= k and not stopped(stop):
-            query, terms = as_int(chosen[slot]), batch.rounded.terms[slot]
-            _settle(layout, effort, measurer, ranking, query, terms, own, size, rows, others)
+            continue
+        if is_restricted(rules):
+            size = _keep_eligible(layout, effort, ranking, as_int(chosen[slot]), own, size, others)
+        batch.sizes[slot] = _to_measure(layout, batch, slot, size, rows[slot]) if size >= k else 0
+    measurer = new_measurer(layout.gauge, layout.rows, queries, room)
+    for slot in range(len(rows)):
+        if batch.sizes[slot] and not stopped(stop):
+            _settle(measurer, ranking, batch, chosen, slot, rows)
 
 
 @allocating
@@ -160,13 +177,32 @@ def _visits(
                 if size + centres.cells > len(cells):
                     cells = _doubled(cells)
                 if work.points.residuals[slot - group] != UNPLACED:
-                    nearest, unit = nearest_and_unit(distances[slot - first])
-                    bound = min(nearest + level * unit, 1e38)
-                    size = list_cells(distances[slot - first], bound, cells, size)
+                    size = _enough_cells(layout, batch, distances[slot - first], level, cells, size)
                 ends[slot] = size
     if count == 1:
         return cells[:size], np.zeros(size, np.int32)
     return _by_cell(cells[:size], ends, centres.cells)
+
+
+@inline
+def _enough_cells(
+    layout: Layout,
+    batch: _Batch,
+    distances: NDArray[np.float32],
+    level: float,
+    cells: NDArray[np.int32],
+    size: int,
+) -> int:
+    """Append the cells up to a level, or beyond it if they could not fill the query's list."""
+    nearest, unit = nearest_and_unit(distances)
+    while True:
+        bound, rows = min(nearest + level * unit, 1e38), 0
+        end = list_cells(distances, bound, cells, size)
+        for cell in cells[size : min(end, size + batch.needed)]:
+            rows += layout.sizes[np.uint32(cell)]
+        if rows >= batch.needed or end - size >= batch.needed or not bound < 1e38:
+            return end
+        level = 1.25 * level + 0.05
 
 
 @allocating
@@ -196,19 +232,24 @@ def _by_cell(
     return both[0], both[1]
 
 
-@inner
+@inline
 def _visit(
-    layout: Layout, batch: _Batch, cell: int, following: int, slots: NDArray[np.int32]
+    layout: Layout, batch: _Batch, cell: int, following: int, slots: NDArray[np.int32], count: int
 ) -> None:
-    """Scan a cell for a tile's worth of visitors at a time, and meanwhile fetch the next."""
+    """Scan a cell for a tile's worth of visitors at a time, and meanwhile fetch the next.
+
+    Its visitors are the first `count` of the slots.
+    """
     tiles, tile, end = layout.tiles, batch.tile, layout.starts[cell + 1]
     coming = tiles.codes[layout.starts[following] : layout.starts[following + 1]]
-    share = coming.size // LINE_BYTES // -(-len(slots) // MEMBERS) * LINE_BYTES + LINE_BYTES
-    for first in range(0, len(slots), MEMBERS):
-        visitors, strip = slots[first : first + MEMBERS], layout.starts[cell]
+    share = coming.size // LINE_BYTES // -(-count // MEMBERS) * LINE_BYTES + LINE_BYTES
+    for first in range(0, count, MEMBERS):
+        visitors, strip = slots[first : min(first + MEMBERS, count)], layout.starts[cell]
         fetched = first // MEMBERS * share
         for line in range(fetched, min(fetched + share, coming.size), LINE_BYTES):
             prefetch(coming.ctypes.data + line)
+        for later in slots[first + len(visitors) :][:MEMBERS]:
+            _prefetch_slot(batch, as_int(np.uint32(later)))
         for member in range(len(visitors)):
             slot = as_int(np.uint32(visitors[member]))
             seat(batch.rounded, slot, tile, member)
@@ -232,19 +273,30 @@ def _visit(
 
 
 @inline
+def _prefetch_slot(batch: _Batch, slot: int) -> None:
+    codes = batch.rounded.codes[slot]
+    for line in range(0, len(codes), LINE_BYTES):
+        prefetch(codes.ctypes.data + line)
+    prefetch(batch.rounded.terms[slot].ctypes.data)
+    end = as_int(batch.keys[slot].ctypes.data) + 8 * batch.sizes[slot]
+    prefetch(end)
+    prefetch(end + LINE_BYTES)
+
+
+@inline
 def _list_rows(
     tiles: TileRows, batch: _Batch, slot: int, member: int, place: int, first: int
 ) -> None:
     terms, keys, size = batch.rounded.terms[slot], batch.keys[slot], batch.sizes[slot]
     passed, limit = as_int(batch.tile.passed[member, place]), batch.limits[slot]
-    while passed:
-        lane, passed = np.uintp(lowest_bit(passed)), passed & (passed - 1)
-        position = np.uintp(first) + lane
-        product = 2 * terms[STEP] * (batch.tile.sums[member, place, lane] - terms[OFFSET])
-        estimate = terms[NORM] + (tiles.norms[0, position] - product) / tiles.inverses[position]
-        bits = np.float64(max(estimate, _LEAST_KEY)).view(np.int64) & ~POSITION_BITS
-        keys[np.uintp(size)] = key = np.int64(bits | np.int64(position)).view(np.float64)
-        size += key < limit
+    for lane in range(0, STRIP, DOUBLES):
+        sums = load_doubles(batch.tile.sums[member, place], lane) - terms[OFFSET]
+        over = load_doubles(tiles.norms[0], first + lane) - sums * (2 * terms[STEP])
+        estimates = over / load_doubles(tiles.inverses, first + lane) + terms[NORM]
+        new = numbered(maximum(estimates, _LEAST_KEY), first + lane)
+        bits = bits_of(new < limit) & (passed >> lane)
+        pack_lanes(new, bits, keys, size)
+        size += count_bits(bits)
     if size >= batch.due:
         most = batch.listed + (batch.listed >> 2)
         size, batch.limits[slot] = keep_smallest(keys, size, batch.listed, most)
@@ -256,33 +308,40 @@ def _row_of(layout: Layout, key: float) -> int:
     return as_int(layout.order[np.float64(key).view(np.int64) & POSITION_BITS])
 
 
-@inner
-def _settle(
-    layout: Layout,
-    effort: Effort,
-    measurer: Measurer,
-    ranking: Ranking,
-    query: int,
-    terms: NDArray[np.float64],
-    keys: NDArray[np.float64],
-    size: int,
-    rows: NDArray[np.int32],
-    others: NDArray[np.float64],
-) -> None:
-    """Measure the best of a query's list, if the list can be trusted."""
-    if is_restricted(ranking.rules):
-        size = _keep_eligible(layout, effort, ranking, query, keys, size, others)
-    farthest = 0.0
+@inline
+def _to_measure(
+    layout: Layout, batch: _Batch, slot: int, size: int, rows: NDArray[np.int32]
+) -> int:
+    """Name the rows of a finished list, and count them. Its limit becomes its greatest key."""
+    keys, farthest = batch.keys[slot], 0.0
     for place in range(size):
         rows[place], farthest = _row_of(layout, keys[place]), max(farthest, keys[place])
     for place in range(len(layout.unplaced)):
         rows[size + place] = layout.unplaced[place]
-    if size:
-        last = confirm(measurer, ranking, query, rows[: size + len(layout.unplaced)])
-        # Rows within a rounding error of the query are in no order, so more may lie off the list.
-        blur = len(layout.projection.along_tail) * terms[STEP] ** 2 / 2
-        if abs(farthest - 2 * terms[RESIDUAL]) < blur and last != 0:
-            ranking.hits.counts[query] = 0
+    batch.limits[slot] = farthest
+    return size + len(layout.unplaced)
+
+
+@inline
+def _settle(
+    measurer: Measurer,
+    ranking: Ranking,
+    batch: _Batch,
+    chosen: NDArray[np.int32],
+    slot: int,
+    rows: NDArray[np.int32],
+) -> None:
+    """Measure a query's rows while the next one's are fetched, and keep them if they are sure."""
+    (gauge, stored, asked, vectors, distances), query = measurer, as_int(chosen[slot])
+    own, later = rows[slot, : batch.sizes[slot]], min(slot + 1, len(rows) - 1)
+    coming = rows[later, : batch.sizes[later] * (later - slot)]
+    prefetch_row(asked, as_int(chosen[later]))
+    measure_before(gauge, asked, query, stored, own, vectors, distances, coming)
+    last, terms = rank(ranking, query, own, distances), batch.rounded.terms[slot]
+    # Rows within a rounding error of the query are in no order, so more may lie off the list.
+    blur = batch.rounded.codes.shape[1] * terms[STEP] ** 2 / 2
+    if abs(batch.limits[slot] - 2 * terms[RESIDUAL]) < blur and last != 0:
+        ranking.hits.counts[query] = 0
 
 
 @inline

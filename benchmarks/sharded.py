@@ -1,0 +1,67 @@
+"""Set two one-thread Dask workers beside one, and kill one of the two during a search."""
+
+import argparse
+import os
+import signal
+import statistics
+import threading
+import time
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster
+
+from benchmarks import data
+from nearkin.dask import ShardedIndex
+
+_CHUNK = 250_000
+
+
+def _seconds(index: ShardedIndex, queries: Any) -> float:
+    start = time.perf_counter()
+    index.search(queries)
+    return time.perf_counter() - start
+
+
+def compare(clients: list[Client], rows: Any, recall: float, count: int) -> None:
+    """Print both speeds, and whether a death changes an answer."""
+    queries, indexes = data.mixture(count, 1), []
+    for client in clients:
+        client.wait_for_workers(len(client.cluster.workers))
+        with client.as_current():
+            indexes.append(ShardedIndex(rows, recall=recall))
+    rounds = [[_seconds(each, queries) for each in indexes] for _ in range(8)][1:]
+    one, two = map(statistics.median, zip(*rounds, strict=True))
+    before, victim = indexes[1].search(queries), min(clients[1].run(os.getpid).values())
+    threading.Timer(two / 3, os.kill, (victim, signal.SIGKILL)).start()
+    start, after = time.perf_counter(), indexes[1].search(queries)
+    is_same = all(map(np.array_equal, before, after))
+    print(
+        f"| {recall} | {count:,} | {count / one:,.0f} | {count / two:,.0f} | {one / two:.2f}x | "
+        f"{'The same' if is_same else 'CHANGED'}, in {time.perf_counter() - start:.1f} s |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.sharded", description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    seeds = range(2, 2 + parser.parse_args().rows // _CHUNK)
+    chunks = (dask.delayed(data.mixture)(_CHUNK, seed) for seed in seeds)
+    rows = da.concatenate([da.from_delayed(each, (_CHUNK, 96), np.float32) for each in chunks])
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    print("| Recall | Queries | One worker, a second | Two | Ratio | With one killed |")
+    print("|--:|--:|--:|--:|--:|---|")
+    with (
+        LocalCluster(n_workers=1, memory_limit="10GB", **options) as one,
+        LocalCluster(n_workers=2, memory_limit="10GB", **options) as two,
+        Client(one) as first,
+        Client(two) as second,
+    ):
+        compare([first, second], rows, 1.0, data.QUERIES)
+        compare([first, second], rows, 0.95, 25 * data.QUERIES)
+
+
+if __name__ == "__main__":
+    main()
