@@ -32,13 +32,19 @@ def client():
         yield client
 
 
+@pytest.fixture(autouse=True)
+def small_shards(monkeypatch):
+    """So that even the targets are cut up."""
+    monkeypatch.setattr("nearkin.dask.shards._MOST_BYTES", 20_000)
+
+
 def chunked(values):
     return da.from_array(values, chunks=(700, 3)[: values.ndim])
 
 
-@pytest.mark.parametrize("ids", [None, IDS])
-def test_answers_are_one_machines_ties_included(client, ids):
-    sharded, whole = ShardedIndex(chunked(ROWS), ids), nearkin.Index(ROWS, ids)
+@pytest.mark.parametrize(("ids", "shards"), [(None, 2), (IDS, 5), (IDS, 1)])
+def test_answers_are_one_machines_ties_included(client, ids, shards):
+    sharded, whole = ShardedIndex(chunked(ROWS), ids, shards=shards), nearkin.Index(ROWS, ids)
     assert (len(sharded), sharded.columns) == (3000, 5)
     assert_exact(sharded.search(QUERIES, 30), QUERIES, ROWS, ids=ids)
     for options in (
@@ -93,7 +99,7 @@ def test_a_parquet_folder(client, tmp_path):
 
 def test_a_recall(client):
     rows, queries = embeddings(6000), embeddings(1000, seed=1) * 1.5
-    index = ShardedIndex(rows, recall=0.9, method="cells")
+    index = ShardedIndex(rows, recall=0.9, method="cells", shards=2)
     index.calibrate(queries[500:])
     assert 0.895 <= recall_of(index.search(queries[:500]), all_distances(queries[:500], rows)) < 1
 
@@ -126,10 +132,11 @@ def test_estimators_take_dataframes(client):
 def test_bad_input_is_named(client):
     holed = np.where(np.arange(3000)[:, None] == 2000, np.nan, ROWS)
     for call, cause in (
-        (lambda: ShardedIndex(holed), "from row 1,500: There is NaN at row 500"),
+        (lambda: ShardedIndex(holed, shards=2), "from row 1,500: There is NaN at row 500"),
         (lambda: ShardedIndex(ROWS, np.arange(3000) % 1500), "0 is repeated"),
         (lambda: ShardedIndex(ROWS, IDS[:9]), "ids have the shape"),
         (lambda: ShardedIndex(ROWS, metric="mahalanobis"), "metric_params"),
+        (lambda: ShardedIndex(ROWS, shards=0), "shards must"),
         (lambda: ShardedIndex(ROWS, recall=2), "recall"),
         (lambda: ShardedIndex(ROWS[0]), "2-D"),
         (lambda: ShardedIndex(ROWS).search(holed), "NaN at row 2000"),
@@ -163,7 +170,9 @@ def test_a_worker_that_dies_during_a_search_changes_no_answer(client, tmp_path):
         return abs(one - other).sum()
 
     rows, queries = np.vstack([ROWS[:200], [[7] * 5]]), np.vstack([QUERIES[:9], [[9] * 5]])
-    index = ShardedIndex(rows, metric=fatal, metric_params={"mark": str(tmp_path / "died")})
+    index = ShardedIndex(
+        rows, shards=2, metric=fatal, metric_params={"mark": str(tmp_path / "died")}
+    )
     assert_exact(index.search(queries), queries, rows, "manhattan")
     assert (tmp_path / "died").exists()
 

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from nearkin import neighbors
 from nearkin.dask.index import ShardedIndex
-from nearkin.dask.shards import Shards, current_client, cut_for
+from nearkin.dask.shards import Shards, current_client
 from nearkin.dask.sources import as_array
 from nearkin.errors import InputError
 from nearkin.neighbors.arguments import index_arguments
@@ -24,8 +24,7 @@ class _Column:
     ndim = 1
 
     def __init__(self, values: Any, checked: Callable[[int, Any], NDArray[Any]]) -> None:
-        client = current_client()
-        self.shards = Shards(client, cut_for(client, len(values), values.nbytes), checked, [values])
+        self.shards = Shards(current_client(), checked, [values])
 
     def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         shards, (wanted, places) = self.shards, np.unique(rows, return_inverse=True)

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.dask.shards import Shards, current_client, cut_for
+from nearkin.dask.shards import Shards, current_client
 from nearkin.dask.sources import as_array, read_parquet
 from nearkin.errors import InputError
 from nearkin.metrics import metric_named
@@ -23,6 +24,7 @@ from nearkin.search.ranking import merged
 
 _BATCH_BYTES = 8 << 20  # of queries, or of one shard's hits; Dask warns of much more
 _INLINE_BYTES = 1 << 20  # Sending so little to each shard costs less than one more task.
+_FEWEST_QUERIES = 16  # that are worth a task
 _IDS_AT_ONCE = 1 << 25
 
 
@@ -37,6 +39,7 @@ class ShardedIndex:
         ids: A distinct non-negative integer for each row, as a Dask or NumPy array.
             By default, row numbers.
         metric: As for `Index`, as are `p`, `recall` and the other options.
+        shards: How many parts to cut the rows into. By default, as few as memory allows.
     """
 
     def __init__(
@@ -46,9 +49,13 @@ class ShardedIndex:
         metric: MetricName = "euclidean",
         p: float = 2,
         recall: float = 1.0,
+        *,
+        shards: int | None = None,
         **options: Any,
     ) -> None:
         client = current_client()
+        if shards is not None and not (isinstance(shards, int | np.integer) and shards > 0):
+            raise InputError(f"shards must be a whole number of at least 1, not {shards!r}.")
         rows = read_parquet(X) if isinstance(X, str | os.PathLike) else as_array(X)
         checks.check_shape(rows)
         _refuse_estimates(metric, options.get("metric_params"))
@@ -59,8 +66,8 @@ class ShardedIndex:
         arrays = [rows] if ids is None else [rows, as_array(ids)]
         if ids is not None and arrays[1].shape != rows.shape[:1]:
             raise InputError(f"The ids have the shape {arrays[1].shape}, for {len(rows):,} rows.")
-        starts = cut_for(client, len(rows), rows.nbytes)
-        self._shards = Shards(client, starts, functools.partial(_built, options), arrays)
+        self._shards = Shards(client, functools.partial(_built, options), arrays, shards)
+        self._turns = itertools.count()
         self._id_ranges = np.array(self._shards.ask_all(_id_range))
         self._check_distinct()
 
@@ -81,7 +88,7 @@ class ShardedIndex:
         return int(self._shards.starts[-1])
 
     def __repr__(self) -> str:
-        size = f"{len(self):,} rows in {len(self._shards):,} shards, {self.columns:,} columns"
+        size = f"{len(self):,} rows in {len(self._shards):,} shard(s), {self.columns:,} columns"
         return f"<nearkin.dask.ShardedIndex: {size}, {self.metric}>"
 
     @property
@@ -160,16 +167,21 @@ class ShardedIndex:
         each_has = {"Q": queries} | ({} if radii is None else {"radius": radii})
         if exclude is not None:
             each_has["exclude"] = checks.as_id_list(exclude, "exclude")
-        step = max(_BATCH_BYTES // max(queries[:1].nbytes + 16, answer_bytes), 1)
+        most = max(_BATCH_BYTES // max(queries[:1].nbytes + 16, answer_bytes), 1)
+        batches = -(-len(queries) // (most * shards.copies)) * shards.copies
+        step = max(-(-len(queries) // max(batches, 1)), min(_FEWEST_QUERIES, most))
         allowed, question = self._allowed(allow), functools.partial(_call, call, options)
         for start in range(0, max(len(queries), 1), step):
             batch: Any = {name: each[start : start + step] for name, each in each_has.items()}
             if batch["Q"].nbytes * (len(shards) - 1) > _INLINE_BYTES:
                 batch = shards.shared(batch)
-            waiting.append([shards.ask(at, question, batch, own) for at, own in enumerate(allowed)])
-            if len(waiting) > 1:
+            turn = next(self._turns)
+            waiting.append(
+                [shards.ask(at, question, batch, own, turn=turn) for at, own in enumerate(allowed)]
+            )
+            if len(waiting) == 2 * shards.copies:
                 yield shards.client.gather(waiting.popleft())
-        yield shards.client.gather(waiting.popleft())
+        yield from map(shards.client.gather, waiting)
 
     def _allowed(self, allow: ArrayLike | None) -> list[Any]:
         """Give each shard the allowed ids that it may have."""

@@ -5,6 +5,7 @@ whether the source still gave the same values.
 """
 
 import dataclasses
+import itertools
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -41,13 +42,18 @@ def current_client() -> Client:
         raise InputError("There is no Dask client. Start one: distributed.Client().") from None
 
 
-def cut_for(client: Client, rows: int, size: int) -> NDArray[np.int64]:
-    """Give the first row of each shard, and last the end. Few and even shards search fastest."""
+def _layout(client: Client, size: int, shards: int | None) -> tuple[int, list[str]]:
+    """Give the number of shards, and the workers.
+
+    Half the rows take more than half the time to search. So shards are as few as memory allows, and
+    the workers that are left hold copies.
+    """
     client.wait_for_workers(1)
-    workers = client.run(lambda dask_worker: dask_worker.memory_manager.memory_limit or np.inf)
-    most = min(_MOST_BYTES, min(workers.values()) / _MEMORY_SHARE)
-    count = min(len(workers) * int(size / len(workers) // most + 1), rows)
-    return np.arange(count + 1) * rows // count
+    limits = client.run(lambda dask_worker: dask_worker.memory_manager.memory_limit or np.inf)
+    needed = int(size // min(_MOST_BYTES, min(limits.values()) / _MEMORY_SHARE)) + 1
+    workers = len(limits)
+    even = workers // (workers // needed) if needed <= workers else -(-needed // workers) * workers
+    return shards or even, sorted(limits)
 
 
 class Shards:
@@ -56,30 +62,37 @@ class Shards:
     def __init__(
         self,
         client: Client,
-        starts: NDArray[np.int64],
         make: Callable[..., Any],
         arrays: Sequence[Any],
+        shards: int | None = None,
     ) -> None:
-        self.client, self.starts = client, starts
-        sizes, workers = tuple(np.diff(starts).tolist()), sorted(client.nthreads())
+        count, workers = _layout(client, arrays[0].nbytes, shards)
+        count = min(count, len(arrays[0]))
+        self.client, self.copies = client, max(len(workers) // count, 1)
+        self.starts = np.arange(count + 1) * len(arrays[0]) // count  # and last, the end
+        sizes, places = tuple(np.diff(self.starts).tolist()), itertools.cycle(workers)
         # The peer-to-peer method would begin again on every worker if it lost one.
         cut = [each.rechunk((sizes, *each.shape[1:]), method="tasks") for each in arrays]
         pieces = zip(*(client.compute(list(each.to_delayed().flat)) for each in cut), strict=True)
         self._futures = [
-            self._submit(_made, make, int(starts[number]), *own, on=workers[number % len(workers)])
-            for number, own in enumerate(pieces)
+            self._submit(_made, make, int(first), *own, on=next(places))
+            for first, own in zip(self.starts, pieces, strict=False)
+            for _ in range(self.copies)
         ]
-        self._checksums = client.gather([self._submit(_checksum, each) for each in self._futures])
+        self._checksums = self._checksums_of(self._futures)
 
     def __len__(self) -> int:
-        return len(self._futures)
+        return len(self.starts) - 1
 
     def __getstate__(self) -> None:
         raise TypeError("Shards lie on a cluster's workers, so they cannot be pickled.")
 
-    def ask(self, number: int, question: Callable[..., Any], *arguments: Any) -> Future:
-        """Begin `question(content, *arguments)` on one shard."""
-        shard, checksum = self._futures[number], self._checksums[number]
+    def ask(
+        self, number: int, question: Callable[..., Any], *arguments: Any, turn: int = 0
+    ) -> Future:
+        """Begin `question(content, *arguments)` on the copy of a shard whose turn it is."""
+        first = number * self.copies
+        shard, checksum = self._futures[first + turn % self.copies], self._checksums[first]
         return self._submit(_answer, shard, checksum, question, *arguments)
 
     def ask_all(self, question: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -89,12 +102,16 @@ class Shards:
     def change(self, changed: Callable[..., Any], *arguments: Any) -> None:
         """Replace every content by `changed(content, *arguments)`, or none."""
         futures = [self._submit(_changed, each, changed, *arguments) for each in self._futures]
-        self.client.gather([self._submit(_checksum, each) for each in futures])
+        self._checksums_of(futures)
         self._futures = futures
 
     def shared(self, value: Any) -> Future:
         """Send a value once for all shards. Unlike one that is scattered, it cannot be lost."""
         return self._submit(_same, value)
+
+    def _checksums_of(self, futures: list[Future]) -> list[int]:
+        """Wait until they are made."""
+        return self.client.gather([self._submit(_checksum, each) for each in futures])
 
     def _submit(self, task: Callable[..., Any], *arguments: Any, on: str | None = None) -> Future:
         return self.client.submit(
