@@ -59,9 +59,7 @@ def main() -> None:
     chunks = (dask.delayed(data.mixture)(_CHUNK, seed) for seed in seeds)
     rows = da.concatenate([da.from_delayed(each, (_CHUNK, 96), np.float32) for each in chunks])
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    print(
-        "| Recall | Queries | Two hold | One worker, a second | Two | Ratio | Threads' | With one killed |"
-    )
+    print("| Recall | Queries | Two hold | One, a second | Two | Ratio | Threads' | One dies |")
     print("|--:|--:|---|--:|--:|--:|--:|---|")
     with (
         LocalCluster(n_workers=1, memory_limit="10GB", **options) as one,

@@ -6,6 +6,7 @@ import signal
 import time
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -97,10 +98,33 @@ def test_a_parquet_folder(client, tmp_path):
         ShardedIndex(tmp_path)
 
 
+def test_parquet_from_pandas_keeps_later_fractions_and_leaves_out_the_index(client, tmp_path):
+    rows = ROWS + (np.arange(3000)[:, None] >= 1000) * 0.4
+    for number, part in enumerate([rows[:1000].astype(int), rows[1000:]]):
+        pd.DataFrame(part, pd.Index(IDS[: len(part)], name="key")).to_parquet(
+            tmp_path / f"{number}.parquet"
+        )
+    assert_exact(ShardedIndex(tmp_path, shards=1).search(QUERIES), QUERIES, rows)
+
+
+@pytest.mark.parametrize("kind", ["Int64", "str", "category"])
+def test_rows_meet_their_own_targets_and_ids_after_a_shuffle(client, kind):
+    rows = embeddings(300, columns=4)
+    table = pd.DataFrame({"vector": list(rows), "y": IDS[:300] % 9, "key": IDS[:300]})
+    with dask.config.set({"dataframe.convert-string": False}):
+        parts = dd.from_pandas(table := table.astype({"y": kind}), npartitions=3)
+        parts = parts.map_partitions(lambda part: part.sample(frac=1))
+        for X, y in (parts[["vector"]], parts["y"]), (rows, table["y"]):
+            assert KNeighborsClassifier(1).fit(X, y).predict(rows).tolist() == table["y"].tolist()
+        index = ShardedIndex(parts["vector"], parts["key"])
+    assert index.search(rows, 1).ids[:, 0].tolist() == IDS[:300].tolist()
+
+
 def test_a_recall(client):
     rows, queries = embeddings(6000), embeddings(1000, seed=1) * 1.5
     index = ShardedIndex(rows, recall=0.9, method="cells", shards=2)
     index.calibrate(queries[500:])
+    assert index.plan.method == "cells"
     assert 0.895 <= recall_of(index.search(queries[:500]), all_distances(queries[:500], rows)) < 1
 
 

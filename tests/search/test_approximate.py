@@ -90,6 +90,26 @@ def test_copies_do_no_harm():
     assert index.search(np.zeros(48), 3).ids.tolist() == [[4000, 4001, 4002]]
 
 
+@pytest.mark.parametrize(
+    ("size", "noise", "metric"),
+    [(2, 0.6, "euclidean"), (5, 0.3, "inner_product"), (5, 1, "cosine"), (20, 0.4, "euclidean")],
+)
+def test_rows_that_come_in_groups_keep_the_recall_for_strangers(size, noise, metric):
+    rows = np.repeat(ROWS[: 10_000 // size], size, axis=0)
+    rows += noise * np.random.default_rng(0).standard_normal(rows.shape)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True) / 30
+    index, distances = cells(rows, metric=metric), all_distances(QUERIES, rows, metric)
+    for k in 1, 3, 10:
+        assert recall_of(index.search(QUERIES, k), distances) >= 0.9 - SLACK
+
+
+def test_searching_a_changed_index_changes_no_answer():
+    (index := cells(ROWS[:2000])).add(ROWS[2000:2010])
+    first = index.search(QUERIES)
+    for _ in range(9):
+        assert_same(index.search(QUERIES), first)
+
+
 @pytest.mark.parametrize("gone", [0.45, 0.9, 0.999])
 def test_removal_keeps_the_recall(gone):
     index, stays = cells(), np.random.default_rng(0).random(len(ROWS)) >= gone

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from nearkin import neighbors
 from nearkin.dask.index import ShardedIndex
 from nearkin.dask.shards import Shards, current_client
-from nearkin.dask.sources import as_array
+from nearkin.dask.sources import as_arrays
 from nearkin.errors import InputError
 from nearkin.neighbors.arguments import index_arguments
 from nearkin.neighbors.classification import counted_output
@@ -47,13 +47,14 @@ class _Sharded(KNeighborsVoter):
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
         """Shard the rows and one column of targets: Dask arrays, or a DataFrame and a Series."""
         self._validate_params()
-        rows, targets = as_array(X), as_array(y)
+        rows, targets = as_arrays(X, y)
         if targets.shape != rows.shape[:1]:
             raise InputError(f"y has the shape {targets.shape}, but X has {len(rows):,} rows.")
         with self._fitting():
             self.__dict__.pop("feature_names_in_", None)
-            if all(isinstance(name, str) for name in getattr(X, "columns", [0])):
-                self.feature_names_in_ = np.array(X.columns, object)
+            names = [each for each in getattr(X, "columns", ()) if isinstance(each, str)]
+            if (len(names),) == rows.shape[1:]:  # A column of vectors has no name for each number.
+                self.feature_names_in_ = np.array(names, object)
             self._store(rows)
             self._keep_targets(targets)
         self.n_features_in_, self._is_even = rows.shape[1], True

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.dask.shards import Shards, current_client
-from nearkin.dask.sources import as_array, read_parquet
+from nearkin.dask.sources import as_arrays, read_parquet
 from nearkin.errors import InputError
 from nearkin.metrics import metric_named
 from nearkin.search import checks
 from nearkin.search.cells.trials import some_of
 from nearkin.search.index import Index, MetricName
-from nearkin.search.protocol import Hits, padded_hits
+from nearkin.search.protocol import Hits, Plan, padded_hits
 from nearkin.search.radius import Lists, Neighbours
 from nearkin.search.ranking import merged
 
@@ -56,14 +56,14 @@ class ShardedIndex:
         client = current_client()
         if shards is not None and not (isinstance(shards, int | np.integer) and shards > 0):
             raise InputError(f"shards must be a whole number of at least 1, not {shards!r}.")
-        rows = read_parquet(X) if isinstance(X, str | os.PathLike) else as_array(X)
-        checks.check_shape(rows)
+        rows = read_parquet(X) if isinstance(X, str | os.PathLike) else X
+        arrays = as_arrays(rows) if ids is None else as_arrays(rows, ids)
+        checks.check_shape(rows := arrays[0])
         _refuse_estimates(metric, options.get("metric_params"))
         options |= {"metric": metric, "p": p, "recall": recall}
         # An empty index checks each call here, where its errors can name the caller's own rows.
         self._empty = Index(np.zeros((1, rows.shape[1])), **options)
         self._empty.remove([0])
-        arrays = [rows] if ids is None else [rows, as_array(ids)]
         if ids is not None and arrays[1].shape != rows.shape[:1]:
             raise InputError(f"The ids have the shape {arrays[1].shape}, for {len(rows):,} rows.")
         self._shards = Shards(client, functools.partial(_built, options), arrays, shards)
@@ -105,6 +105,11 @@ class ShardedIndex:
     def recall(self) -> float:
         """The share of the true neighbours that was asked for."""
         return self._empty.recall
+
+    @property
+    def plan(self) -> Plan:
+        """The first shard's."""
+        return self._shards.ask(0, getattr, "plan").result()
 
     def calibrate(self, queries: ArrayLike) -> None:
         """As for `Index`."""

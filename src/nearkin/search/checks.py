@@ -141,6 +141,8 @@ def check_approximation(recall: float, metric: Metric, name: object, method: str
 
 def as_chunks(chunks: Iterable[ArrayLike]) -> Iterator[NDArray[Any]]:
     """Give arrays of rows, all as wide as the first and of its type."""
+    if getattr(chunks, "ndim", None) == 2:
+        raise InputError("The chunks must be several arrays of rows. For one, use Index(X).")
     first = None
     for number, chunk in enumerate(chunks):
         rows = as_numbers(chunk, f"rows of chunk {number}")

@@ -190,8 +190,8 @@ class Segments(NamedTuple):
         return self._holding([part.without(places) for part, places in changes])
 
     def dues(self, queries: int) -> int:
-        """Give what a search pays towards making one segment."""
-        return _CALL_DUES + _QUERY_DUES * queries
+        """Give what a search pays towards making one segment: nothing, if that changes answers."""
+        return (_CALL_DUES + _QUERY_DUES * queries) * (self.holder.recall == 1)
 
     def is_paid_for(self, dues: int) -> bool:
         """Tell whether making one segment would add only a fixed cost to each change and search."""

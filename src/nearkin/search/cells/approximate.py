@@ -168,7 +168,8 @@ class Approximate:
             return Plan(
                 "scan",
                 f"By {len(self._truth):,} trial queries, cells cannot be sure of a recall of "
-                f"{self._recall:g} at k=10 for much less than exact search costs.",
+                f"{self._recall:g} at k=10 for much less than exact search costs. "
+                "Each other k is judged by itself.",
             )
         saving = scan_cycles(self._size, self._rows.shape[1]) / priced.cycles
         return Plan(

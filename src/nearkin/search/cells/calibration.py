@@ -15,6 +15,7 @@ from nearkin.search.cells.walk import Effort
 
 _STANDARD_ERRORS = 2.5
 _CELLS_SHARES = 0.6, 0.8, 0.92  # of the misses allowed, that may go to cells not visited
+_SUSPECTS = 7  # Cells are visited as if the last of the k had at least this rank.
 _PRICED = 64  # trials from which the cost of a level is taken
 _MOST_LISTED = 1 << 23  # for all trials together
 
@@ -46,17 +47,23 @@ class Calibration:
     def cheapest(self, k: int, recall: float, most_cycles: float) -> Priced | None:
         """Give the cheapest effort that reaches a recall at k, if any is within a price."""
         truth = self._trials.truth
-        copies = np.count_nonzero(truth == NO_ROW, axis=1)[:, None]
-        ranks = np.minimum(copies + np.arange(k), truth.shape[1] - 1)
+        siblings = np.count_nonzero(truth == NO_ROW, axis=1)[:, None]
+        ranks = np.minimum(siblings + np.arange(k), truth.shape[1] - 1)
         truth, levels = (np.take_along_axis(each, ranks, 1) for each in (truth, self._levels))
-        reaches = [_least_enough(levels, 1 - share * (1 - recall)) for share in _CELLS_SHARES]
-        reaches = [each for each in [*reaches, _least_enough(levels, recall)] if each < math.inf]
+        # A row's very nearest may be siblings that no gap shows, and that lie in its own cell.
+        is_drawn = self._trials.own[:, None] != NO_ROW
+        later = np.maximum(ranks, (np.arange(k) + _SUSPECTS - k) * is_drawn)
+        needs = np.take_along_axis(self._levels, later, 1)
+        goals = [*(1 - share * (1 - recall) for share in _CELLS_SHARES), recall]
+        reaches = [each for goal in goals if (each := _least_enough(needs, goal)) < math.inf]
         room = 2 * k + 32
         while reaches and self._priced(reaches[-1], room // 4, k).cycles < most_cycles:
-            listed = self._cells.listed(self._trials.queries, reaches[0], room + int(copies.max()))
+            listed = self._cells.listed(
+                self._trials.queries, reaches[0], room + int(siblings.max())
+            )
             places = _places(truth, listed)
             own = _places(self._trials.own[:, None], listed)
-            places = np.where(self._cells.homes(truth) < 0, 0, places - copies - (own < places))
+            places = np.where(self._cells.homes(truth) < 0, 0, places - siblings - (own < places))
             sizes = [
                 _least_enough(np.where(levels <= at, places, np.inf), recall) for at in reaches
             ]
