@@ -1,5 +1,6 @@
 """Time contenders in alternating rounds, so that a noisy machine is as unkind to each."""
 
+import contextlib
 import ctypes
 import gc
 import platform
@@ -53,7 +54,7 @@ def run_case(name: str, make: Callable[[], Case], rounds: int) -> None:
     first.run(case.contenders[US]())  # Compiling is not part of any figure.
     built, memory = {}, {}
     for contender, build in case.contenders.items():
-        with _PeakMemory() as peak:
+        with PeakMemory() as peak:
             built[contender] = build()
             first.run(built[contender])
         memory[contender] = peak.megabytes
@@ -107,22 +108,28 @@ def duration(seconds: float) -> str:
     return f"{seconds / size:.3g} {unit}"
 
 
-class _PeakMemory:
-    """Watches how far the process's resident memory rises."""
+class PeakMemory:
+    """Watches how far the resident memory of the process and its children rises."""
 
-    def __enter__(self) -> "_PeakMemory":
+    def __enter__(self) -> "PeakMemory":
         gc.collect()
         if platform.libc_ver()[0] == "glibc":  # Freed memory that it kept would be reused unseen.
             ctypes.CDLL(None).malloc_trim(0)
         self._process, self._done = psutil.Process(), threading.Event()
-        self._start, self.megabytes = self._process.memory_info().rss, 0.0
+        self._start, self.megabytes = self._resident(), 0.0
         self._watcher = threading.Thread(target=self._watch)
         self._watcher.start()
         return self
 
+    def _resident(self) -> int:
+        total = self._process.memory_info().rss
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(child.memory_info().rss for child in self._process.children())
+        return total
+
     def _watch(self) -> None:
         while not self._done.wait(0.001):
-            rise = (self._process.memory_info().rss - self._start) / 1e6
+            rise = (self._resident() - self._start) / 1e6
             self.megabytes = max(self.megabytes, rise)
 
     def __exit__(self, *_: object) -> None:

@@ -30,13 +30,15 @@ from nearkin.serve import listening
 _TABLES, _CLIENTS = ("adult", "California", "Saratoga"), 32
 
 
-def _ours(path: Path, pipe: Any) -> None:
+def serve_ours(path: Path, pipe: Any) -> None:
+    """Serve a model file, and send the port down the pipe."""
     address, run = listening(path, "127.0.0.1", 0, True, None)
     pipe.send(int(address.rpartition(":")[2]))
     run()
 
 
-def _theirs(frame: pd.DataFrame, pipe: Any) -> None:
+def serve_theirs(frame: pd.DataFrame, pipe: Any) -> None:
+    """Likewise for a pipeline that predicts the column y."""
     features, app = frame.drop(columns="y"), FastAPI()
     encoder = make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler()), list(features.select_dtypes("number"))),
@@ -60,7 +62,8 @@ def _theirs(frame: pd.DataFrame, pipe: Any) -> None:
 
 
 @contextlib.contextmanager
-def _running(target: Any, subject: Any) -> Iterator[int]:
+def running(target: Any, subject: Any) -> Iterator[int]:
+    """Run a server in another process, and give its port."""
     ours, theirs = (context := multiprocessing.get_context("spawn")).Pipe()
     (process := context.Process(target=target, args=(subject, theirs))).start()
     try:
@@ -128,7 +131,7 @@ def _mixed(path: Path, seconds: float) -> None:
         assert await answer(row["x"]) == sent
         assert await answer(steady := -1 - sent % 50_000) == steady
 
-    with _running(_ours, path) as port:
+    with running(serve_ours, path) as port:
         rate = asyncio.run(_load(port, _CLIENTS, seconds, turn))
     assert set(nearkin.load(path).remove(where="id >= 0")) == {row["id"] for row in latest.values()}
     print(f"{_CLIENTS} clients, {seconds:g} s, two writes in five: {rate:.0f} a second, all right")
@@ -147,8 +150,8 @@ def main() -> None:
             queries = json.loads(frame[:300].drop(columns="y").to_json(orient="records"))
             nearkin.fit(frame[300:], "y").save(path)
             rates = []
-            for target, subject in (_ours, path), (_theirs, frame[300:]):
-                with _running(target, subject) as port:
+            for target, subject in (serve_ours, path), (serve_theirs, frame[300:]):
+                with running(target, subject) as port:
                     rates.append(_rates(port, queries))
             cells = (
                 f"{ours:.0f} a second, {ours / theirs:.1f}x"

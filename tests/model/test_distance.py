@@ -51,6 +51,7 @@ def test_neighbours_votes_and_shares_are_the_plain_ones(
     distances = terms.sum(axis=0) ** (1 / power)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(method, "_WORTH_AN_INDEX", 0 if is_screened else np.inf)
+        patch.setattr(method, "_SMALL_TABLE", 0 if is_screened else np.inf)
         patch.setattr(method, "_FEW_PAIRS", 0)
         patch.setattr(method, "_FEW_ROWS", 0)
         patch.setattr(method, "_SINGLE_RANGE", (0, seed % 2 * 1e15))

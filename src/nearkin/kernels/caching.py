@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,13 @@ def _source_stamp() -> bytes:
     return digest.digest()
 
 
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("nearkin").warning(
+        "nearkin is compiling for this processor, which may take a minute. Later runs skip this."
+    )
+
+
 class _FilePerSignature:
     """Numba numbers a function's signatures in one index, so two processes can swap them."""
 
@@ -42,7 +50,9 @@ class _FilePerSignature:
         return IndexDataCacheFile(self._folder, f"{self._name}-{digest}", _source_stamp())
 
     def load(self, key: object) -> object:
-        return self._file(key).load(key)
+        if (found := self._file(key).load(key)) is None:
+            _announce()
+        return found
 
     def save(self, key: object, compiled: object) -> None:
         with contextlib.suppress(OSError):  # A full disk must not fail a search.

@@ -174,6 +174,9 @@ def run_tasks(task: Task, count: int, threads: int, cycles: float) -> None:
 
 def run_ranges(task: Callable[[int, int], object], size: int, cycles: float) -> None:
     """Call `task(start, stop)` on brief ranges that cover `range(size)`."""
+    if size and cycles < _WORTH_A_THREAD:
+        task(0, size)
+        return
     threads = threads_for(cycles)
     count = min(size, max(1 if threads == 1 else 4 * threads, int(4 * cycles // _BRIEF)))
     run_tasks(lambda i, _: task(i * size // count, (i + 1) * size // count), count, threads, cycles)

@@ -28,15 +28,15 @@ class Poll(NamedTuple):
     def shares(self) -> Vector:
         """Each ballot's share of its query's votes, or 0 if there are none."""
         turnouts = self.sums(self.ballots.votes)
-        return self.ballots.votes / np.where(turnouts > 0, turnouts, 1)[self.ballots.queries]
+        return self.ballots.votes / (turnouts + (turnouts == 0))[self.ballots.queries]
 
     def sums(self, amounts: Vector, classes: int = 0) -> NDArray[np.float64]:
         """Add up an amount for each query or, given their number, for each of its classes."""
         queries, count = self.ballots.queries, len(self.ballots.starts) - 1
         if not classes:
-            return np.bincount(queries, amounts, count).astype(np.float64)
+            return np.bincount(queries, amounts, count).astype(np.float64, copy=False)
         sums = np.bincount(queries * classes + self.outcomes, amounts, count * classes)
-        return sums.reshape(count, classes).astype(np.float64)
+        return sums.reshape(count, classes).astype(np.float64, copy=False)
 
 
 class Adjuster:
@@ -53,11 +53,11 @@ class Adjuster:
         """The trend's coordinates."""
         return Basis(self._finder.space.terms)
 
-    def corrections(self, poll: Poll, nuggets: Any, reach: float) -> Matrix:
+    def corrections(self, poll: Poll, shares: Vector, nuggets: Any, reach: float) -> Matrix:
         """Give what kriging adds to each share, [nugget, ballot]."""
         if not nuggets:
             return np.empty((0, len(poll.masses)))
-        space, shares = self._finder.space, poll.shares
+        space = self._finder.space
         field = kriging.Field(space.terms, space.text_weights, self._finder.points, reach)
         masses = poll.masses * (shares > 0)
         return kriging.corrections(
@@ -70,25 +70,30 @@ class Adjuster:
         if not lesson.adjusts:
             return poll
         trends = self.basis.heights(values, self._slopes) if lesson.slopes else None
-        nuggets = [lesson.nugget] if lesson.nugget else []
-        corrections = self.corrections(poll, nuggets, lesson.reach).sum(axis=0)
-        return (self._votes if self._classes else self._targets)(poll, trends, corrections)
+        shares, corrections = poll.shares, np.zeros(len(poll.masses))
+        if lesson.nugget:
+            corrections = self.corrections(poll, shares, [lesson.nugget], lesson.reach)[0]
+        if self._classes:
+            return self._votes(poll, shares, trends, corrections)
+        return self._targets(poll, trends, corrections)
 
     def _targets(self, poll: Poll, trends: Matrix | None, corrections: Vector) -> Poll:
         """Move each along the trend to its query, and all by what kriging makes of the rest."""
         queries, voters, moved = poll.ballots.queries, poll.ballots.voters, poll.outcomes
         if trends is not None:
-            if len(new := np.unique(voters[np.isnan(self._heights[voters])])):
-                stored = self._finder.points.values[new]
+            if len(new := voters[np.isnan(self._heights[voters])]):
+                stored = self._finder.points.values[new := np.unique(new)]
                 self._heights[new] = self.basis.heights(stored, self._slopes)[:, 0]
             moved = moved + (trends[queries, 0] - self._heights[voters])
         # Differences keep the rounding small where the targets lie far from 0.
         shifts = poll.sums(corrections * (moved - moved[poll.ballots.starts[queries]]))
-        return poll._replace(outcomes=np.clip(moved + shifts[queries], *self._ends))
+        return poll._replace(outcomes=(moved + shifts[queries]).clip(*self._ends))
 
-    def _votes(self, poll: Poll, trends: Matrix | None, corrections: Vector) -> Poll:
+    def _votes(
+        self, poll: Poll, shares: Vector, trends: Matrix | None, corrections: Vector
+    ) -> Poll:
         """Scale the votes for each class, so that they add up to its probability."""
-        shares, at = poll.shares, (poll.ballots.queries, poll.outcomes)
+        at = poll.ballots.queries, poll.outcomes
         plain = poll.sums(shares, self._classes)
         corrected = plain + poll.sums(corrections, self._classes)
         chances = odds.chances(

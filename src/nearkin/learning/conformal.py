@@ -1,5 +1,6 @@
 """Conformal intervals and sets of classes, which widen where the neighbours disagree."""
 
+import functools
 import math
 from numbers import Real
 from typing import Any, NamedTuple
@@ -59,7 +60,7 @@ class _Errors(NamedTuple):
 
         if np.inf in (own := list(map(quantile, self.scores))):  # All rows together may be enough.
             own = [quantile(np.sort(np.concatenate(self.scores)))] * len(own)
-        limits = np.take(own, np.searchsorted(self.edges, spreads))
+        limits = np.array(own)[self.edges.searchsorted(spreads)]
         return limits * (spreads + self.floor) if self.floor else limits
 
 
@@ -117,7 +118,9 @@ class Margins:
         return members
 
     def _limits(self, spreads: Vector, coverage: float) -> Vector:
-        return np.max([each.limits(spreads, coverage) for each in self._errors], axis=0)
+        return functools.reduce(
+            np.maximum, (each.limits(spreads, coverage) for each in self._errors)
+        )
 
 
 def _surprise(chances: NDArray[np.float64]) -> NDArray[np.float64]:

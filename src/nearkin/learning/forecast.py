@@ -10,6 +10,7 @@ from nearkin import voting
 from nearkin.kernels.vectors import Vector
 from nearkin.learning.cases import Cases, Neighbourhood
 from nearkin.learning.settings import Settings
+from nearkin.voting.ballots import describe
 
 _MOST_CHANCES = 1 << 22  # held at one time
 
@@ -41,16 +42,11 @@ def forecast(
     """Count the votes in the neighbourhoods of so many queries."""
     examples = cases.examples
     outcomes, chances = np.zeros(count, cases.outcomes.dtype), np.zeros((count, examples.classes))
-    result = Forecast(np.zeros(count, np.bool_), outcomes, chances, *np.zeros((4, count)))
+    figures = np.zeros((4, count))
+    result = Forecast(np.zeros(count, np.bool_), outcomes, chances, *figures)
     for around in found:
-        dealt = around.ballots(settings.k)
-        answers, queries = cases.decide(around, dealt, settings), dealt.queries
-        voters = np.bincount(queries, dealt.votes, len(around.queries))
-        some = around.queries[has_voters := voters > 0]
-        result.voters[some] = voters[has_voters]
-        result.nearest[some] = dealt.distances[dealt.starts[:-1][has_voters]]
-        sums = np.bincount(queries, dealt.votes * dealt.distances, len(voters))
-        result.remoteness[some] = sums[has_voters] / voters[has_voters]
+        describe(dealt := around.ballots(settings.k), around.queries, figures[1:])
+        answers = cases.decide(around, dealt, settings)
         some = around.queries[answers.answered]
         result.answered[some], outcomes[some] = True, answers.outcomes
         if examples.classes:

@@ -27,14 +27,14 @@ def chances(
     """Give [query, class]. The likeliest class is always some neighbour's."""
     power, floor, *biases = calibration
     odds = power * np.log(np.maximum(shares, 0) + floor) + trends + biases
-    best = np.where(has_voter, odds, odds.min(axis=1, keepdims=True)).max(axis=1, keepdims=True)
+    best = np.maximum.reduce(odds, 1, keepdims=True, initial=-1e300, where=has_voter)
     return softmax(np.where(has_voter, odds, np.minimum(odds, best - _RUNNER_UP)))
 
 
 def softmax(odds: Matrix) -> Matrix:
     """Turn log odds into probabilities."""
-    raised = np.exp(odds - odds.max(axis=1, keepdims=True))
-    return raised / raised.sum(axis=1, keepdims=True)
+    raised = np.exp(odds - np.maximum.reduce(odds, 1, keepdims=True))
+    return raised / np.add.reduce(raised, 1, keepdims=True)
 
 
 def brier(chances: Matrix, labels: NDArray[np.int64]) -> Vector:
@@ -50,7 +50,9 @@ def calibrate(
 
     Neither a row's shares nor its trends may have seen its label.
     """
-    shares, usual = np.maximum(shares, 0), np.append(_USUAL, np.zeros(shares.shape[1]))
+    # With a class's values together, sums over few classes run on whole vectors.
+    shares, trends = np.maximum(shares, 0, order="F"), np.asfortranarray(trends)
+    usual = np.append(_USUAL, np.zeros(shares.shape[1]))
 
     def objective(at: Vector) -> tuple[float, Vector]:
         power, factor, floor = at[0], at[1], np.exp(at[2])
@@ -106,7 +108,7 @@ def _logistic(
 
     def objective(flat: Vector) -> tuple[float, Vector]:
         fit = flat.reshape(start.shape)
-        loss, blame = _log_loss(inputs @ fit.T, labels, weights)
+        loss, blame = _log_loss((fit @ inputs.T).T, labels, weights)
         return loss + np.sum(penalties * fit**2) / 2, (blame.T @ inputs + penalties * fit).ravel()
 
     return descend(objective, start.ravel(), _STEPS)[0].reshape(start.shape)

@@ -35,17 +35,18 @@ class Basis:
         terms, result = self._terms, np.zeros((len(values), self.size + 1))
         offsets = values[:, self._numbers] - terms.means[self._numbers]
         result[:, : len(self._numbers)] = np.where(np.isnan(offsets), 0, offsets * self._factors)
-        codes = values[:, self._categories]
-        levels = np.where(codes >= 0, terms.starts[self._categories] + codes, -1).astype(np.intp)
-        result[np.arange(len(values))[:, None], self._places[levels]] = 1
+        if len(self._categories):
+            codes = values[:, self._categories]
+            levels = np.where(codes >= 0, terms.starts[self._categories] + codes, -1)
+            result[np.arange(len(values))[:, None], self._places[levels.astype(np.intp)]] = 1
         return result[:, :-1]
 
     def heights(self, values: NDArray[np.float64], slopes: Matrix) -> Matrix:
         """Give each trend at each point, with the same bits in any company."""
-        batches = (values[start : start + _BATCH] for start in range(0, len(values) or 1, _BATCH))
-        return np.concatenate(
-            [np.einsum("pc,tc->pt", self.coordinates(each), slopes) for each in batches]
-        )
+        if len(values) <= _BATCH:
+            return np.einsum("pc,tc->pt", self.coordinates(values), slopes)
+        batches = (values[start : start + _BATCH] for start in range(0, len(values), _BATCH))
+        return np.concatenate([self.heights(each, slopes) for each in batches])
 
 
 class Fit(NamedTuple):

@@ -103,7 +103,7 @@ class _Tuner:
     ) -> Iterator[tuple[NDArray[np.intp], Poll, Matrix]]:
         """Yield some rows with their shares: as they are, and under each nugget."""
         for around, poll in zip(self._found, polls, strict=True):
-            corrections = self._cases.adjuster.corrections(poll, nuggets, reach)
+            corrections = self._cases.adjuster.corrections(poll, poll.shares, nuggets, reach)
             yield around.queries, poll, poll.shares + np.vstack([0 * poll.masses, corrections])
 
     def _trended(

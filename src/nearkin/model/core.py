@@ -24,6 +24,7 @@ from nearkin.model.stock import Stock
 from nearkin.tables.features import Encoder
 from nearkin.tables.finders import check_metric
 from nearkin.tables.ledger import Ledger
+from nearkin.tables.plain import PlainEncoder
 from nearkin.tables.rules import Rules, ruled_columns
 from nearkin.tables.target import Target, label_text
 from nearkin.tables.values import Levels, numbers_of
@@ -227,6 +228,20 @@ class Core:
     def encode(self, frame: pl.DataFrame) -> Asked:
         """Turn rows that have the stored types into queries."""
         return Asked(self._encoder.encode(frame), self.rules.spans(frame) if self.rules else None)
+
+    def encode_plain(self, records: list[Any]) -> Asked | None:
+        """Turn a few dicts into queries sooner than `reader` and `encode` could, if they allow."""
+        encoded = None if self.rules else self._plain_encoder.encode(records)
+        return encoded and Asked(encoded, None)
+
+    @functools.cached_property
+    def _plain_encoder(self) -> PlainEncoder:
+        return PlainEncoder(self._encoder, self.stock.frame)
+
+    @functools.cached_property
+    def class_values(self) -> list[Any]:
+        """The classes as Python has them."""
+        return [] if self.classes is None else self.classes.to_list()
 
     def _groups(self) -> NDArray[np.int64] | None:
         if (name := self.recipe.group) is None:

@@ -17,18 +17,18 @@ from nearkin.model.evaluating import report_on
 from nearkin.model.explaining import explanations
 from nearkin.model.holdings import Holdings
 from nearkin.model.keeping import FileKeeper, Keeper
-from nearkin.model.predicting import Request, predictions
+from nearkin.model.predicting import Request, lone_prediction, predictions
 from nearkin.model.recommending import Recommender, beside, core_for
 from nearkin.model.stock import ID_TYPES
 from nearkin.progress import working
 from nearkin.report import Report
 from nearkin.tables.finders import scale_under
-from nearkin.tables.frames import as_frame, as_row, free_name, is_pandas, to_pandas
+from nearkin.tables.frames import as_frame, as_row, fields_of, free_name, is_pandas, to_pandas
 from nearkin.tables.reading import whole_numbers
 from nearkin.tables.target import label_text
 from nearkin.voting import Weighting
 
-_TIES, _FEW_CHANGES = 20, 100
+_TIES, _FEW_CHANGES, _FEW_RECORDS = 20, 100, 64
 _Coverage: TypeAlias = float | str | None
 _Abstain: TypeAlias = bool | Mapping[str, float]
 
@@ -134,7 +134,7 @@ class Model:
                 disagree, or that has too few. Or a dict of the limits to apply: "far",
                 "probability" or "spread", and "neighbours".
         """
-        answers = self._answers(self._held, rows, where, coverage, abstain)
+        answers = self._answers(self._held, rows, where, coverage, abstain, is_frame_wanted=False)
         first, *rest = (answer for _, answer in answers)
         result = pl.concat([first, *rest]) if rest else first
         return to_pandas(result, rows.index) if is_pandas(rows) else result
@@ -148,7 +148,12 @@ class Model:
         abstain: _Abstain = False,
     ) -> dict[str, Any]:
         """Like `predict`, from one dict or object to a dict."""
-        row = as_row(record, (held := self._held).recipe.offered)
+        _need_target(held := self._held)
+        fields = fields_of(record, held.recipe.offered)
+        is_plain = where is None and abstain is False and held.is_whole
+        if fields and is_plain and (quick := lone_prediction(held.whole(), fields, coverage)):
+            return quick
+        row = as_row(record, held.recipe.offered)
         ((_, answer),) = self._answers(held, row, where, coverage, abstain)
         return answer.row(0, named=True)
 
@@ -375,6 +380,7 @@ class Model:
         coverage: _Coverage = None,
         abstain: _Abstain = False,
         ties: int | None = None,
+        is_frame_wanted: bool = True,
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Yield each batch of rows with its predictions or, given `ties`, its explanations."""
         _need_target(held)
@@ -384,6 +390,11 @@ class Model:
         request = Request(where, as_coverage(coverage, held.classes is not None), limits)
         if where is not None or (request.coverage and held.has_new_classes):
             held.whole()  # Margins must be measured again, on all the rows.
+        is_few = type(rows) is list and 0 < len(rows) <= _FEW_RECORDS and type(rows[0]) is dict
+        may_skip_frame = is_few and held.is_whole and not is_frame_wanted
+        if may_skip_frame and (plain := held.whole().encode_plain(rows)):
+            yield held.blank, predictions(held.whole(), held.blank, plain, request)
+            return
         with working("Predicting", None) as advance:
             for start, frame in held.reader.batches(rows):
                 with renumbered(start.__add__):

@@ -1,12 +1,14 @@
 """Give each asked row its answer, or the reason that it has none."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.learning.abstention import Limits
+from nearkin.learning.conformal import as_coverage
 from nearkin.learning.examples import Asked
 from nearkin.learning.forecast import Forecast, forecast
 from nearkin.model.core import Core
@@ -20,18 +22,42 @@ class Request(NamedTuple):
     limits: Limits | None
 
 
+def lone_prediction(core: Core, record: Mapping[str, Any], coverage: Any) -> dict[str, Any] | None:
+    """Give the row that `predictions` would, with no table, if record and model are plain."""
+    coverage = as_coverage(coverage, classifies := core.classes is not None)
+    if (classifies and coverage) or _may_lack_votes(core):
+        return None
+    if not (asked := core.encode_plain([record])):
+        return None
+    found = _forecast(core, asked, None)
+    outcome, figures = found.outcomes.item(), _figures(core, found, None, coverage)
+    answer = {"prediction": core.class_values[outcome] if classifies else outcome}
+    return answer | {name: values.item() for name, values in figures.items()}
+
+
+def _forecast(core: Core, asked: Asked, where: str | None) -> Forecast:
+    around = core.cases.around(asked, core.settings.k, core.meeting(where)[1])
+    return forecast(core.cases, core.settings, around, asked.size)
+
+
+def _figures(
+    core: Core, found: Forecast, where: str | None, coverage: float | None
+) -> dict[str, NDArray[np.float64]]:
+    if core.classes is not None:
+        names = (f"p_{name}" for name in core.design.class_names)
+        return dict(zip(names, found.chances.T, strict=True))
+    if not coverage:
+        return {}
+    return dict(zip(("low", "high"), core.margins(where).bounds(found, coverage), strict=True))
+
+
 def predictions(core: Core, frame: pl.DataFrame, asked: Asked, request: Request) -> pl.DataFrame:
-    """Give a row for each of the frame's."""
+    """Give a row for each of the frame's, which is read only under `same` or `time`."""
     (distinct, places), (where, coverage, limits) = asked.distinct(), request
-    around = core.cases.around(distinct, core.settings.k, core.meeting(where)[1])
-    found = forecast(core.cases, core.settings, around, distinct.size)
-    columns: dict[str, pl.Series | NDArray[np.float64]] = {
-        "prediction": core.as_targets(found.outcomes)
-    }
-    columns |= zip((f"p_{name}" for name in core.design.class_names), found.chances.T, strict=True)
-    if coverage and core.classes is None:
-        columns["low"], columns["high"] = core.margins(where).bounds(found, coverage)
-    elif coverage:
+    found = _forecast(core, distinct, where)
+    columns: dict[str, Any] = {"prediction": core.as_targets(found.outcomes)}
+    columns |= _figures(core, found, where, coverage)
+    if coverage and core.classes is not None:
         columns["classes"] = _listed(core, core.margins(where).sets(found, coverage), found)
     result = pl.DataFrame(columns)
     if where is None and limits is None and not _may_lack_votes(core):

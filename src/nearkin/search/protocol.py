@@ -86,8 +86,8 @@ class Eligibility(NamedTuple):
         return self._taken(chosen, "allowed", "groups", "keys")
 
     def _taken(self, chosen: slice | NDArray[np.intp], *names: str) -> "Eligibility":
-        rules = {name: getattr(self, name) for name in names}
-        return self._replace(**{name: rule[chosen] for name, rule in rules.items() if len(rule)})
+        taken = {name: rule[chosen] for name in names if len(rule := getattr(self, name))}
+        return self._replace(**taken) if taken else self
 
 
 EVERY_ROW = Eligibility()

@@ -27,7 +27,10 @@ def widening(
             chosen = waiting[start : start + step]
             hits = search(chosen, width)
             settled = (hits.counts < width) | (width == rows) | is_enough(chosen, hits)
+            if (count := np.count_nonzero(settled)) == len(chosen):
+                yield chosen, hits
+                continue
             unsettled.append(chosen[~settled])
-            if settled.any():
-                yield chosen[settled], hits if settled.all() else hits.of_queries(settled)
-        waiting, width = np.concatenate(unsettled), 3 * width
+            if count:
+                yield chosen[settled], hits.of_queries(settled)
+        waiting, width = np.concatenate(unsettled) if unsettled else waiting[:0], 3 * width

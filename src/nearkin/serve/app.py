@@ -90,7 +90,7 @@ def _add_page(app: FastAPI, model: Model, shapes: Shapes) -> None:
 
 
 def _add_questions(app: FastAPI, model: Model, shapes: Shapes) -> None:
-    batcher = Batcher(lambda rows: model.predict(as_frame(rows)))
+    batcher = Batcher(model.predict)
 
     @app.post("/predict", response_model=shapes.prediction)
     async def predict(asked: shapes.predict) -> Response:  # type: ignore[name-defined]

@@ -67,17 +67,21 @@ class Encoder:
         for column, coder in zip(columns, self._coders, strict=True):
             self.parts.append(Part(column, slice(start, start + coder.width), coder.levels))
             start += coder.width
-        self._slots = padded(start)
+        self.slots = padded(start)
 
     def encode(self, frame: pl.DataFrame) -> Encoded:
         """Encode rows whose columns have the stored types."""
-        slots, counts = np.zeros((self._slots, len(frame))), []
+        slots, counts = np.zeros((self.slots, len(frame))), []
         for part, coder in zip(self.parts, self._coders, strict=True):
             values, *counted = coder.encode(_cells(frame, part.column))
             slots[part.slots] = values.T
             counts += counted
         slots[np.isnan(slots)] = np.nan  # Equal rows need equal bits, and a NaN's may vary.
         return Encoded(np.add(slots.T, 0.0, order="C"), tuple(counts))  # Adding turns -0 into 0.
+
+    def encode_part(self, number: int, cells: list[pl.Series]) -> tuple[Any, ...]:
+        """Give one part's slots for these cells of its sources."""
+        return self._coders[number].encode(cells)
 
 
 def _cells(frame: pl.DataFrame, column: Column) -> list[pl.Series]:

@@ -57,15 +57,22 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
 
 def as_row(record: Any, names: Sequence[str]) -> pl.DataFrame:
     """Make a table of one row from a mapping, an object, or values in the order of `names`."""
-    if isinstance(record, list | np.ndarray) or type(record) is tuple:
+    if (fields := fields_of(record, names)) is None:
         return as_frame([record], names)
+    return pl.DataFrame([*{str(key): _column(str(key), [fields[key]]) for key in fields}.values()])
+
+
+def fields_of(record: Any, names: Sequence[str]) -> Mapping[Any, Any] | None:
+    """Give a record's values by name, or None if they have no names."""
+    if type(record) is dict:
+        return record
+    if isinstance(record, list | np.ndarray) or type(record) is tuple:
+        return None
     if isinstance(record, Mapping) or is_pandas(record, "Series"):
-        fields = {str(name): value for name, value in record.items()}
-    elif type(record) in _PLAIN or hasattr(record, "columns"):
+        return dict(record.items())
+    if type(record) in _PLAIN or hasattr(record, "columns"):
         raise InputError(f"One row is a dict or an object, not a {type(record).__name__}.")
-    else:
-        fields = {name: getattr(record, name) for name in names if hasattr(record, name)}
-    return pl.DataFrame([_column(name, [value]) for name, value in fields.items()])
+    return {name: getattr(record, name) for name in names if hasattr(record, name)}
 
 
 def declared_kinds(table: Any) -> dict[str, Any]:

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from nearkin.kernels.lanes import padded
 from nearkin.kernels.moments import Moments, moments_of
+from nearkin.kernels.ranks import Steps, write_ranks
+from nearkin.kernels.threads import run_ranges
 from nearkin.kernels.vectors import Vector
-from nearkin.tables.ledger import Ledger
+from nearkin.tables.ledger import Entry, Ledger
 
 Matrix = NDArray[np.float64]
 _CLIP = 4  # standard deviations
@@ -51,43 +53,51 @@ class Ranks:
     """Replaces a value by the share of the stored ones below it, with equal ones counting half."""
 
     def __init__(self, values: Matrix, slots: Sequence[int], ledger: Ledger) -> None:
-        self._steps = {
-            slot: ledger(f"ranks {slot}", functools.partial(_steps, values[:, slot]))
-            for slot in slots
-        }
+        self._steps = _joined(_steps_of(values, slots, ledger), slots)
 
     def apply(self, values: Matrix) -> Matrix:
         """Give a ranked copy."""
-        ranked = values.copy() if self._steps else values
-        for slot, steps in self._steps.items():
-            ranked[:, slot] = _ranked(values[:, slot], *steps)
-        return ranked
+        return self._ranked(values, values.copy()) if len(self._steps.sources) else values
+
+    def _ranked(self, values: Matrix, out: Matrix) -> Matrix:
+        def task(start: int, stop: int) -> None:
+            write_ranks(self._steps, np.ascontiguousarray(values[start:stop]), out[start:stop])
+
+        run_ranges(task, len(values), 40 * len(values) * len(self._steps.sources))
+        return out
 
 
 class Blend(Ranks):
     """Clips numbers, and adds slots for their ranks: either size or order may be what counts."""
 
     def __init__(self, values: Matrix, slots: Sequence[int], ledger: Ledger) -> None:
-        super().__init__(values, slots, ledger)
-        self._steps = {slot: steps for slot, steps in self._steps.items() if len(steps[0]) > 2}
-        self.slots = list(self._steps)
+        steps, start = _steps_of(values, slots, ledger), values.shape[1]
+        steps = {slot: own for slot, own in steps.items() if len(own[0]) > 2}
+        self.slots, self._steps = list(steps), _joined(steps, range(start, start + len(steps)))
         means, deviations = ledger("clip", lambda: moments_of(values)[2:])
-        reach = _CLIP * deviations[self.slots]
-        self._range = means[self.slots] - reach, means[self.slots] + reach
+        reach = np.full(start, np.inf)
+        reach[self.slots] = _CLIP * deviations[self.slots]
+        self._lows, self._highs = means - reach, means + reach
 
     def apply(self, values: Matrix) -> Matrix:
-        start, own = values.shape[1], values[:, self.slots]
+        start = values.shape[1]
         blended = np.zeros((len(values), padded(start + len(self.slots))))
-        blended[:, :start], blended[:, self.slots] = values, np.clip(own, *self._range)
-        for place, steps in enumerate(self._steps.values()):
-            blended[:, start + place] = _ranked(own[:, place], *steps)
-        return blended
+        np.minimum(np.maximum(values, self._lows), self._highs, out=blended[:, :start])
+        return self._ranked(values, blended)
+
+
+def _steps_of(values: Matrix, slots: Sequence[int], ledger: Ledger) -> dict[int, Entry]:
+    return {
+        slot: ledger(f"ranks {slot}", functools.partial(_steps, values[:, slot])) for slot in slots
+    }
+
+
+def _joined(steps: dict[int, Entry], targets: Sequence[int]) -> Steps:
+    levels, shares = (np.concatenate([[], *(own[at] for own in steps.values())]) for at in (0, 1))
+    starts = np.cumsum([0, *(len(own[0]) for own in steps.values())])
+    return Steps(np.array([*steps], np.int64), np.array(targets, np.int64), starts, levels, shares)
 
 
 def _steps(slot: Vector) -> tuple[Vector, Vector]:
     levels, counts = np.unique(present(slot), return_counts=True)
     return levels, (np.cumsum(counts) - counts / 2) / counts.sum()
-
-
-def _ranked(values: Vector, levels: Vector, shares: Vector) -> Vector:
-    return np.interp(values, levels, shares) + 0 * values  # With one level, NaN would be lost.

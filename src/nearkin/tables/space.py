@@ -64,6 +64,8 @@ class Space:
         apart = float(self.text_weights.sum())
         fields = shape.power, *tables, np.array(places, np.int64), apart
         self.terms = self._with_later_levels(Terms._make(fields))
+        most = LARGEST_VALUE / max(float(self.terms.factors.max()), 1.0)
+        self._safe_size = most - np.abs(self.terms.means).max()  # No value within it can overflow.
 
     def points(self, rows: Encoded, are_queries: bool) -> Points:
         """Place rows in the space."""
@@ -71,7 +73,7 @@ class Space:
         if self._projection:
             values, squares = self._projection.apply(values)
             extras = squares ** (self._shape.power / 2)
-        if are_queries:
+        if are_queries and np.count_nonzero(np.abs(values) > self._safe_size):
             self._check(values - self.terms.means, self.terms.factors)
         texts, tokens, keys = np.empty((len(values), len(self._texts)), np.int64), NO_LINES, 0
         for place, (part, rarities) in enumerate(self._texts):

@@ -15,6 +15,7 @@ LARGEST_VALUE = 1e140  # so that a sum of squares cannot overflow
 MICROSECONDS_A_DAY = 86_400_000_000
 UNSEEN = -1.0
 FEW_CELLS = 256  # Python looks these up in less time than Polars takes to begin.
+_MOST_DEGREES = np.array([90, 360])
 _GAPS = [*TEXT_MARKERS, DOUBTFUL, ""]
 LISTED_NUMBER = r"[^\s,;\[\](){}]+"
 
@@ -72,14 +73,14 @@ def vectors_of(column: pl.Series, width: int | None) -> NDArray[np.float64]:
 
 def on_the_earth(degrees: NDArray[np.float64], names: tuple[str, ...]) -> NDArray[np.float64]:
     """Turn latitudes and longitudes into kilometres from the centre. A place needs both."""
-    for axis, (angle, most) in enumerate([("latitude", 90), ("longitude", 360)]):
-        if (is_beyond := np.abs(degrees[:, axis]) > most).any():
-            row = int(is_beyond.argmax())
-            fault, cure = f"the impossible {angle} {degrees[row, axis]:g}", f"Keep within ±{most}°"
-            raise BadCell(names[axis % len(names)], row, fault, cure)
+    if np.count_nonzero(is_beyond := np.abs(degrees) > _MOST_DEGREES):
+        axis, row = divmod(int(is_beyond.T.argmax()), len(degrees))
+        fault = f"the impossible {('latitude', 'longitude')[axis]} {degrees[row, axis]:g}"
+        raise BadCell(names[axis % len(names)], row, fault, f"Keep within ±{_MOST_DEGREES[axis]}°")
     north, east = np.radians(degrees[:, 0]), np.radians(degrees[:, 1] % 360)
-    axes = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north) + 0 * east
-    return np.column_stack(axes) * EARTH_KILOMETRES
+    across = np.cos(north)
+    axes = across * np.cos(east), across * np.sin(east), np.sin(north) + 0 * east
+    return np.array(axes).T * EARTH_KILOMETRES
 
 
 def _check_sizes(name: str, matrix: NDArray[np.float64]) -> None:

@@ -21,12 +21,13 @@ class Ballots(NamedTuple):
     @property
     def queries(self) -> NDArray[np.int64]:
         """The query that each ballot is for."""
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        sizes = self.starts[1:] - self.starts[:-1]
+        return np.arange(len(sizes)).repeat(sizes)
 
     def counted(self) -> tuple["Ballots", NDArray[np.bool_]]:
         """Drop the queries that have no vote at all, and mark those that are left."""
-        sizes = np.diff(self.starts)
-        if sizes.all() and self.votes.all():
+        sizes = self.starts[1:] - self.starts[:-1]
+        if np.count_nonzero(sizes) + np.count_nonzero(self.votes) == len(sizes) + len(self.votes):
             return self, sizes > 0
         answered = np.bincount(self.queries, self.votes, len(sizes)) > 0
         kept, starts = np.repeat(answered, sizes), np.cumsum(np.append(0, sizes[answered]))
@@ -36,7 +37,7 @@ class Ballots(NamedTuple):
 def one_vote_each(hits: Hits) -> Ballots:
     """Give a vote to every hit. Each query must have one at least."""
     k = hits.ids.shape[1]
-    if hits.counts.min(initial=k) == k:
+    if not np.count_nonzero(hits.counts - k):
         starts = np.arange(0, hits.ids.size + 1, k)
         return Ballots(starts, hits.ids.ravel(), hits.distances.ravel(), np.ones(hits.ids.size))
     starts, filled = np.cumsum([0, *hits.counts]), np.arange(k) < hits.counts[:, None]
@@ -54,6 +55,19 @@ def first_k(hits: Hits, rows: NDArray[np.float64], k: int) -> Ballots:
     _deal(hits, rows, float(k), ballots)
     dealt = slice(starts[-1])
     return Ballots(starts, ballots.voters[dealt], ballots.distances[dealt], ballots.votes[dealt])
+
+
+@kernel
+def describe(ballots: Ballots, places: NDArray[np.intp], out: NDArray[np.float64]) -> None:
+    """Write each query's votes, and their least and mean distance, to out[:, its place]."""
+    for query in range(len(places)):
+        start, stop, votes, total = ballots.starts[query], ballots.starts[query + 1], 0.0, 0.0
+        for ballot in range(start, stop):
+            votes += ballots.votes[ballot]
+            total += ballots.votes[ballot] * ballots.distances[ballot]
+        if votes > 0:
+            out[0, places[query]], out[1, places[query]] = votes, ballots.distances[start]
+            out[2, places[query]] = total / votes
 
 
 @kernel

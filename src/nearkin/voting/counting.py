@@ -80,7 +80,7 @@ def _halve(
 
 def _turnout(ballots: Ballots) -> NDArray[np.float64]:
     totals = np.add.reduceat(ballots.votes, ballots.starts[:-1])
-    if not totals.all():
+    if np.count_nonzero(totals) < len(totals):
         raise InputError(
             "All neighbours of some query have zero weights, so it has no answer. "
             "Keep weights and class_weight above zero for the nearest neighbour."

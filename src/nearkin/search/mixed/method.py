@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.threads import StopFlag, run_tasks, threads_for
+from nearkin.kernels.threads import NEVER_STOPPED, StopFlag, run_tasks, threads_for
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics.mixed import Terms
 from nearkin.search.cells.holder import FEWEST_ROWS
@@ -21,6 +21,8 @@ from nearkin.search.ties import TIED, first_width, passes_tie
 from nearkin.search.widening import widening
 
 _FEW_ROWS, _FEW_PAIRS = 400, 20_000  # Measuring these costs less than screening them.
+_SMALL_TABLE = 250_000  # rows times slots, with 32 for each row: no index repays its compiling
+_FEW_QUERIES = 4  # For these, a second round costs more than a wider first.
 _WORTH_AN_INDEX = 60  # passes over the rows, which cost as much as building it
 _LEAST_BATCH = 4096
 _SINGLE_RANGE = 1e-15, 1e15  # of the spreads at which an embedding can be held as float32
@@ -55,7 +57,8 @@ class MixedSearch:
         self._stored, self._count = Stored(terms, points, postings, NO_LINES), len(points.values)
         self._ranks, self._by_rank = ranks, None if ranks is None else np.argsort(ranks)
         self._names = names_of(np.arange(self._count) if ranks is None else ranks)
-        self._recall = recall
+        self._recall, self._whole_span = recall, np.array([[0, self._count]])
+        self._is_small = self._count * (points.values.shape[1] + 32) <= _SMALL_TABLE
         self._pairs = 0  # that have been asked about, so that a few queries build nothing
 
     def nearest_with_ties(
@@ -63,9 +66,32 @@ class MixedSearch:
     ) -> Iterator[tuple[NDArray[np.intp], Hits]]:
         """Like `ties.nearest_with_ties`. What follows the k-th's tie in the hits means nothing."""
         count, k = len(asked.values), min(k, self._count)
-        spans = np.full((count, 2), [0, self._count])
+        spans = self._whole_span.repeat(count, axis=0)
         if len(rules.starts):
             spans = np.searchsorted(rules.keys, np.column_stack([rules.starts, rules.stops]))
+        return (self._measured if self._is_small else self._screened)(asked, k, rules, spans)
+
+    def _measured(
+        self, asked: Points, k: int, rules: Eligibility, spans: NDArray[np.int64]
+    ) -> Iterator[tuple[NDArray[np.intp], Hits]]:
+        """Measure every eligible row."""
+
+        def search(chosen: NDArray[np.intp], width: int) -> Hits:
+            hits, its_rules = blank_hits(len(chosen), width), rules.of_queries(chosen)
+            leads = Leads(chosen, np.arange(len(chosen)), spans[chosen], *_NOT_SCREENED)
+            self._refine(self._stored, asked, leads, self._count, k, its_rules, hits)
+            return self._as_rows(hits)
+
+        def is_enough(_: NDArray[np.intp], hits: Hits) -> NDArray[np.bool_]:
+            return passes_tie(hits, k) if self._ranks is None else hits.counts >= 0
+
+        return widening(search, np.arange(len(spans)), first_width(k), self._count, is_enough)
+
+    def _screened(
+        self, asked: Points, k: int, rules: Eligibility, spans: NDArray[np.int64]
+    ) -> Iterator[tuple[NDArray[np.intp], Hits]]:
+        """Screen first, for each query that has enough eligible rows to repay it."""
+        count = len(spans)
         sizes, floors = spans[:, 1] - spans[:, 0], np.empty(count)
         is_wide = sizes > max(_FEW_ROWS, self._count // 200)
         self._pairs += (pairs := int(sizes[is_wide].sum()))
@@ -98,6 +124,7 @@ class MixedSearch:
             return floors[chosen] * TIED ** (4 * is_sharp) > tie_ends
 
         width = round(first_width(k) * (min(self._screen.blur, 3) if is_wide.any() else 1))
+        width *= 2 if count <= _FEW_QUERIES and self._recall == 1 else 1
         # A batch's embedding is wider than its rows, so it is kept to a share of the stored one.
         step = max(self._count // 2, _LEAST_BATCH)
         for start in range(0, count, step):
@@ -155,7 +182,9 @@ class MixedSearch:
         count, slots = len(leads.queries), asked.values.shape[1]
         rows_each += self._count * (0.2 * asked.texts.shape[1] + bool(len(stored.rare.keys)) / 500)
         cycles = count * (500 + rows_each * (20 + slots))
-        threads = threads_for(cycles)
+        if (threads := threads_for(cycles)) == 1 and count == 1:
+            refine(stored, asked, leads, 0, 1, k, self._names, rules, hits, NEVER_STOPPED)
+            return
         batches = min(count, 1 if threads == 1 else 4 * threads)
 
         def task(batch: int, stop: StopFlag) -> None:

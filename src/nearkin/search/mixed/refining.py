@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import as_int, inline, inner, kernel
 from nearkin.kernels.lanes import DOUBLES
+from nearkin.kernels.select import FEW, bound_on_smallest, keep_within
 from nearkin.kernels.threads import StopFlag, stopped
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics.mixed import (
@@ -24,7 +25,7 @@ from nearkin.search.protocol import Eligibility, Hits, is_eligible
 from nearkin.search.ranking import Names, Ranking, new_ranking, rank
 from nearkin.search.ties import TIED
 
-_BATCH = 32  # rows that are ranked together
+_BATCH = 2048  # rows that are ranked together
 _SHARERS = 256  # that are judged by one limit
 
 
@@ -80,8 +81,8 @@ def refine(
         np.empty(count + 1, np.int32),
         np.empty(_SHARERS + 1, np.int32),
         np.zeros(count, np.bool_),
-        np.empty(_BATCH, np.int32),
-        np.empty(_BATCH + DOUBLES),
+        np.empty(_BATCH + DOUBLES, np.int32),
+        np.empty(_BATCH + FEW),
     )
     ranking = new_ranking(names, rules, hits)
     for lead in range(first, last):
@@ -120,7 +121,7 @@ def _answer(
             for row in some:
                 work.hopefuls[np.uintp(kept)] = row
                 kept += (work.shared[np.uint32(row)] >= least) & ~work.seen[np.uint32(row)]
-            _measure(stored, extra, work.hopefuls[:kept], 0, k, answer, ranking, work)
+            _measure(stored, extra, work.hopefuls[:kept], as_int(0), k, answer, ranking, work)
         for row in work.listed[:size]:
             work.seen[row] = False
     for row in sharers:
@@ -151,7 +152,7 @@ def _share(postings: Lines, asked: Points, query: int, work: _Work) -> int:
     return count
 
 
-@inline
+@inner
 def _measure(
     stored: Stored,
     extra: float,
@@ -163,20 +164,24 @@ def _measure(
     work: _Work,
 ) -> None:
     """Rank the first `sure` rows, and those of the rest that are near enough to matter."""
-    terms, points, size = stored.terms, stored.points, 0
-    limit = _limit(terms, ranking.hits, answer, k)
-    for place in range(len(rows)):
-        row = np.uint32(rows[place])
-        shared = work.shared[row] if len(work.shared) else 0.0
-        total = slot_total(terms, work.asker, points.values[row])
-        total += token_total(terms.apart, shared) + (extra + points.extras[row])
-        if total <= limit or place < sure:
-            work.rows[size], work.distances[size], size = row, rooted(terms, total), size + 1
-            if size == _BATCH:
-                rank(ranking, answer, work.rows, work.distances)
-                size, limit = 0, _limit(terms, ranking.hits, answer, k)
-    if size:
-        rank(ranking, answer, work.rows[:size], work.distances)
+    terms, points, totals = stored.terms, stored.points, work.distances
+    width = ranking.hits.ids.shape[1]
+    for start in range(0, len(rows), _BATCH):
+        limit, size = _limit(terms, ranking.hits, answer, k), np.uintp(0)
+        for place in range(start, min(start + _BATCH, len(rows))):
+            row = np.uint32(rows[np.uintp(place)])
+            shared = work.shared[row] if len(work.shared) else 0.0
+            total = slot_total(terms, work.asker, points.values[row])
+            total += token_total(terms.apart, shared) + (extra + points.extras[row])
+            work.rows[size], totals[size] = row, total
+            size += np.uintp((total <= limit) | (place < sure))
+        kept = as_int(size)
+        if kept > width + FEW:  # The margin is for sums that differ but have one root.
+            bound = bound_on_smallest(totals, kept, width) * TIED
+            kept = keep_within(totals, work.rows, kept, bound)
+        for place in range(kept):
+            totals[place] = rooted(terms, totals[place])
+        rank(ranking, answer, work.rows[:kept], totals)
 
 
 @inline
