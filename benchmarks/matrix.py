@@ -31,12 +31,15 @@ def measured(cell: Cell, rounds: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.matrix", description=__doc__)
+    parser.add_argument("interfaces", nargs="*", help=f"of {', '.join(INTERFACES)}")
     parser.add_argument("--only", default="", help="run the rows whose names match this pattern")
     parser.add_argument("--rounds", type=int, default=3, help="timings to take the median of")
     options = parser.parse_args()
     warnings.simplefilter("ignore", nearkin.NearkinWarning)
     print("| Job | Tiny | Usual | Ten times that |\n|---|--:|--:|--:|")
     for interface, (cells_of, sizes) in INTERFACES.items():
+        if interface not in (options.interfaces or INTERFACES):
+            continue
         rows: dict[str, list[str]] = {}
         for size in sizes:
             with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,6 @@
 """The commands and their options, which carry the Python names."""
 
+import gc
 import io
 import json
 import sys
@@ -32,7 +33,12 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe gets what a file would, and a terminal as much as it can show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
-    app(prog_name="nearkin")
+    # Importing makes a great many objects that last, and looking through them is a fifth of a run.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="nearkin")
+    finally:
+        gc.freeze()
 
 
 def _show_version(asked: bool) -> None:

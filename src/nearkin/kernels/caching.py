@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 from nearkin.kernels.instructions import CHOSEN
 
@@ -20,6 +21,12 @@ def cache_on_disk(dispatcher: Any) -> Any:
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
         dispatcher._cache = _Cache(dispatcher.py_func)
     return dispatcher
+
+
+def is_compiled(dispatcher: Any) -> bool:
+    """Tell whether a kernel is in memory, or seems to be on disk."""
+    files = getattr(dispatcher._cache, "_cache_file", None)
+    return bool(dispatcher.overloads or (files and files.exist()))
 
 
 @functools.cache
@@ -49,6 +56,9 @@ class _FilePerSignature:
         digest = hashlib.sha256(repr((key, CHOSEN.name)).encode()).hexdigest()[:16]
         return IndexDataCacheFile(self._folder, f"{self._name}-{digest}", _source_stamp())
 
+    def exist(self) -> bool:
+        return any(Path(self._folder).glob(f"{self._name}-*"))
+
     def load(self, key: object) -> object:
         if (found := self._file(key).load(key)) is None:
             _announce()
@@ -63,3 +73,9 @@ class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _FilePerSignature(self.cache_path, self._impl.filename_base)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that it needs to compile, which takes half a second."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)

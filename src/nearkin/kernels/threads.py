@@ -6,7 +6,7 @@ import operator
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,7 @@ Task: TypeAlias = Callable[[int, StopFlag], object]
 _WORTH_A_THREAD = 250_000  # waking one costs about this much
 _BRIEF = 400_000_000  # Ctrl-C can wait this long for a kernel to return
 _LIMIT_VARIABLES = ("NEARKIN_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+_CORES = os.cpu_count() or 1  # Asking takes as long as a small search.
 NEVER_STOPPED: StopFlag = np.zeros(1, np.uint8)
 
 _limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
@@ -46,12 +47,12 @@ def thread_count() -> int:
     """Give the number of threads that a call made now may use."""
     if limit := _limit.get():
         return limit
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _CORES
     for name in _LIMIT_VARIABLES:
         value = os.environ.get(name, "").split(",")[0].strip()
         if value.isdecimal() and int(value) > 0:
-            return min(int(value), cores or 1)
-    return cores or 1
+            return min(int(value), cores)
+    return cores
 
 
 def threads_for(cycles: float) -> int:
@@ -126,7 +127,7 @@ class _Pool:
     def offer(self, job: _Job, helpers: int) -> None:
         with self._guard:
             # One for each core even under a limit, as several callers may each have their own.
-            while self._size < max(helpers, min(self._jobs.qsize() + 1, os.cpu_count() or 1)):
+            while self._size < max(helpers, min(self._jobs.qsize() + 1, _CORES)):
                 threading.Thread(target=self._serve, name="nearkin", daemon=True).start()
                 self._size += 1
         for _ in range(helpers):
@@ -180,3 +181,18 @@ def run_ranges(task: Callable[[int, int], object], size: int, cycles: float) -> 
     threads = threads_for(cycles)
     count = min(size, max(1 if threads == 1 else 4 * threads, int(4 * cycles // _BRIEF)))
     run_tasks(lambda i, _: task(i * size // count, (i + 1) * size // count), count, threads, cycles)
+
+
+def map_on_threads(work: Callable[[Any], Any], items: Sequence[Any], most: int) -> list[Any]:
+    """Do up to `most` long pieces of work at once, each with its share of the threads."""
+    threads, context = min(thread_count(), len(items), most), contextvars.copy_context()
+    if threads < 2:
+        return list(map(work, items))
+    results, share = [None] * len(items), thread_count() // threads
+
+    def limited(number: int) -> None:
+        with thread_limit(share):
+            results[number] = work(items[number])
+
+    run_tasks(lambda number, _: context.copy().run(limited, number), len(items), threads, 0)
+    return results

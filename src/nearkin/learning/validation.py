@@ -1,6 +1,7 @@
 """Try the whole procedure, scaling and choosing included, on rows that had no part in it."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.errors import InputError
+from nearkin.kernels.threads import map_on_threads
 from nearkin.learning.baseline import Linear, trivial_answer
 from nearkin.learning.cases import Cases, Design
 from nearkin.learning.conformal import USUAL_COVERAGE, Margins
@@ -21,6 +23,7 @@ from nearkin.learning.teaching import settle
 from nearkin.progress import working
 
 FOLDS, LEAVE_ONE_OUT = 10, "loo"
+_SMALL, _MOST_AT_ONCE = 10_000, 4  # rows, and folds
 _CROSSED = 3  # folds of groups in each period
 _ENOUGH_SCORED = 20_000  # further folds would barely narrow the error
 
@@ -82,19 +85,26 @@ def validate(
 ) -> Validation:
     """Hold out each fold in turn, and fit afresh on the others."""
     scheme, splits = _splits(examples, folds)
-    parts, tried, scored, count = list[Any](), 0, 0, 0
+    # A small table's fit is many brief steps, which only side by side can keep the cores busy.
+    is_small = len(examples) <= _SMALL and not any(map(callable, candidates.weights))
+    done, scored = list[tuple[int, list[Any]]](), 0
     with working("Scoring", min(len(examples), _ENOUGH_SCORED)) as advance:
-        for count, split in enumerate(splits, 1):  # noqa: B007
+
+        def tried(split: _Split) -> tuple[int, list[Any]]:
             held = split.held[examples.counts[split.held]]
             if len(held) > 2 * _ENOUGH_SCORED:
                 held = np.sort(np.random.default_rng(0).permutation(held)[: 2 * _ENOUGH_SCORED])
             own = list(_try(examples, design, candidates, split._replace(held=held), is_thorough))
-            parts, tried = parts + own, tried + len(held)
-            scored += sum(len(answers) for answers, _ in own)
             advance(len(held))
+            return len(held), own
+
+        while some := list(itertools.islice(splits, 4 * FOLDS if is_small else 1)):
+            done += map_on_threads(tried, some, _MOST_AT_ONCE)
+            scored += sum(len(answers) for _, own in done[-len(some) :] for answers, _ in own)
             if scored >= _ENOUGH_SCORED:
                 break
-    return _joined(scheme, count, parts, tried)
+    parts = [part for _, own in done for part in own]
+    return _joined(scheme, len(done), parts, sum(held for held, _ in done))
 
 
 def validate_on(

@@ -112,8 +112,14 @@ def prepare(terms: Terms, values: Vector, asker: Asker) -> None:
 
 
 @inline
-def slot_total(terms: Terms, asker: Asker, row: Vector) -> float:
-    """Add up the slots' terms, and leave each in `asker.parts`."""
+def is_straight(terms: Terms, asker: Asker) -> bool:
+    """Tell whether `straight_total` is the whole of `slot_total`."""
+    return asker.gaps[0] + len(terms.places) == 0
+
+
+@inline
+def straight_total(terms: Terms, asker: Asker, row: Vector) -> float:
+    """Add up the terms of the slots that the query has, with no place's curve."""
     totals, parts = filled(0.0), asker.parts
     for start in range(0, len(row), DOUBLES):
         values = load(row, start)
@@ -123,7 +129,15 @@ def slot_total(terms: Terms, asker: Asker, row: Vector) -> float:
         store(parts, start, lanes)
         totals += lanes
     total: float = pairwise_total(totals)
-    for slot in asker.gaps[1 : asker.gaps[0] + 1]:
+    return total
+
+
+@inline
+def slot_total(terms: Terms, asker: Asker, row: Vector) -> float:
+    """Add up the slots' terms, and leave each in `asker.parts`."""
+    total, parts = straight_total(terms, asker, row), asker.parts
+    for gap in range(asker.gaps[0]):
+        slot = asker.gaps[gap + 1]
         parts[slot] = expected_term(terms, slot, row[slot])
         total += parts[slot]
     for slot in terms.places:

@@ -107,12 +107,20 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         if X is None:
             return self._index.rows, np.arange(self.n_samples_fit_)
         # scikit-learn's checks cost more than a search, and the index repeats them for an array.
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in READABLE and len(X) > 0
-        if plain and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
-            return X, None
-        return validate_data(
-            self, X, reset=False, accept_sparse="csr", ensure_all_finite=False
-        ), None
+        names = getattr(self, "feature_names_in_", None)
+        values: Any = X if names is None else None
+        if (
+            names is not None
+            and hasattr(X, "iloc")
+            and X.ndim == 2
+            and X.columns.tolist() == names.tolist()
+        ):
+            values = X.to_numpy()
+        is_plain = type(values) is np.ndarray and values.ndim == 2 and values.dtype in READABLE
+        if is_plain and len(values) and values.shape[1] == self.n_features_in_:
+            return values, None
+        checked = validate_data(self, X, reset=False, accept_sparse="csr", ensure_all_finite=False)
+        return checked, None
 
     def _threads(self) -> Any:
         return thread_limit(None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs))

@@ -42,7 +42,9 @@ class _Output(NamedTuple):
 def _output(y: Any, earlier: _Output | None, declared: Any) -> _Output:
     known = [each for each in (declared, earlier and earlier.classes) if each is not None]
     # `unique_labels` refuses a mixture of text and numbers, which NumPy would turn into text.
-    classes = unique_labels(np.unique(y), *known) if known else np.unique(y)
+    # Sorting Python's strings is slow, so only the different ones are.
+    own = np.unique(np.array([*set(y)], object) if y.dtype.hasobject else y)
+    classes = unique_labels(own, *known) if known else own
     labels = np.searchsorted(classes, y)
     if earlier:
         labels = np.concatenate([np.searchsorted(classes, earlier.classes)[earlier.labels], labels])

@@ -10,7 +10,6 @@ from nearkin.tables.reading.dates import is_date
 from nearkin.tables.reading.gaps import is_missing
 from nearkin.tables.reading.numbers import PADDED, is_number
 from nearkin.tables.tokens import TAG_SEPARATORS
-from nearkin.tables.values import without_nan
 
 # Not kinds, but reasons to set a column aside.
 IDENTIFIER, CONSTANT, UNUSABLE = "an identifier", "the same in every row", "of no usable type"
@@ -33,9 +32,10 @@ def words_of(name: str) -> list[str]:
 
 def is_constant(column: pl.Series) -> bool:
     """Tell whether a column cannot tell rows apart. Text that is either there or blank can."""
-    present = column.drop_nulls()
     if column.dtype.is_numeric():
-        return bool(without_nan(column).min() == without_nan(column).max())
+        least, most = column.min(), column.max()  # They are NaN only if every value is.
+        return bool(least == most or least != least)
+    present = column.drop_nulls()
     is_flag = column.dtype in (pl.String, pl.Boolean) and 0 < len(present) < len(column)
     return not is_flag and present.head(100).n_unique() < 2 and present.n_unique() < 2
 

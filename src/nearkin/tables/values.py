@@ -1,6 +1,7 @@
 """Typed columns as the numbers that distances and rules work on. A missing value is NaN."""
 
 import functools
+import math
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,8 @@ LISTED_NUMBER = r"[^\s,;\[\](){}]+"
 
 def without_nan(column: pl.Series) -> pl.Series:
     """Mark every missing value as null."""
-    return column.fill_nan(None) if column.dtype.is_float() else column
+    may_have_nan = column.dtype.is_float() and math.isnan(column.sum())  # This test is quick.
+    return column.fill_nan(None) if may_have_nan else column
 
 
 def owned(column: pl.Series) -> pl.Series:

@@ -17,11 +17,13 @@ from nearkin.search.mixed.points import NO_LINES, Lines, Points, postings_of
 from nearkin.search.mixed.refining import Leads, Stored, refine
 from nearkin.search.protocol import Eligibility, Hits, blank_hits
 from nearkin.search.ranking import names_of
+from nearkin.search.scan import Scan
 from nearkin.search.ties import TIED, first_width, passes_tie
 from nearkin.search.widening import widening
 
 _FEW_ROWS, _FEW_PAIRS = 400, 20_000  # Measuring these costs less than screening them.
 _SMALL_TABLE = 250_000  # rows times slots, with 32 for each row: no index repays its compiling
+_WORTH_A_SCAN = 1_000_000  # pairs, in such a table, if the scan has been compiled anyway
 _FEW_QUERIES = 4  # For these, a second round costs more than a wider first.
 _WORTH_AN_INDEX = 60  # passes over the rows, which cost as much as building it
 _LEAST_BATCH = 4096
@@ -57,8 +59,9 @@ class MixedSearch:
         self._stored, self._count = Stored(terms, points, postings, NO_LINES), len(points.values)
         self._ranks, self._by_rank = ranks, None if ranks is None else np.argsort(ranks)
         self._names = names_of(np.arange(self._count) if ranks is None else ranks)
-        self._recall, self._whole_span = recall, np.array([[0, self._count]])
         self._is_small = self._count * (points.values.shape[1] + 32) <= _SMALL_TABLE
+        self._recall = 1.0 if self._is_small or self._count < FEWEST_ROWS else recall
+        self._whole_span = np.array([[0, self._count]])
         self._pairs = 0  # that have been asked about, so that a few queries build nothing
 
     def nearest_with_ties(
@@ -69,7 +72,9 @@ class MixedSearch:
         spans = self._whole_span.repeat(count, axis=0)
         if len(rules.starts):
             spans = np.searchsorted(rules.keys, np.column_stack([rules.starts, rules.stops]))
-        return (self._measured if self._is_small else self._screened)(asked, k, rules, spans)
+        may_scan = self._stored.terms.power == 2 and count * self._count > _WORTH_A_SCAN
+        is_direct = self._is_small and not (may_scan and Scan.is_compiled())
+        return (self._measured if is_direct else self._screened)(asked, k, rules, spans)
 
     def _measured(
         self, asked: Points, k: int, rules: Eligibility, spans: NDArray[np.int64]
@@ -95,7 +100,7 @@ class MixedSearch:
         sizes, floors = spans[:, 1] - spans[:, 0], np.empty(count)
         is_wide = sizes > max(_FEW_ROWS, self._count // 200)
         self._pairs += (pairs := int(sizes[is_wide].sum()))
-        if self._recall == 1 or self._count < FEWEST_ROWS:  # Or answers would depend on the batch.
+        if self._recall == 1:  # Or answers would depend on the batch.
             is_wide &= pairs > _FEW_PAIRS and self._pairs > _WORTH_AN_INDEX * self._count
 
         def search(chosen: NDArray[np.intp], width: int) -> Hits:
@@ -143,7 +148,8 @@ class MixedSearch:
         spread = terms.both_missing.sum() ** (1 / terms.power)
         dtype = np.float32 if _SINGLE_RANGE[0] < spread < _SINGLE_RANGE[1] else np.float64
         vectors, least = embed(terms, embedding, points, False, dtype)
-        index = Index(vectors, self._ranks, "minkowski", terms.power, self._recall, copy=False)
+        method, metric = "scan" if self._is_small else "auto", ("minkowski", terms.power)
+        index = Index(vectors, self._ranks, *metric, self._recall, method=method, copy=False)
         return _Screen(embedding, rare, blur, index, least, 2 * float(np.finfo(dtype).eps) + 1e-13)
 
     def _sift(

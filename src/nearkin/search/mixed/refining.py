@@ -13,11 +13,13 @@ from nearkin.kernels.vectors import Vector
 from nearkin.metrics.mixed import (
     Asker,
     Terms,
+    is_straight,
     new_asker,
     prepare,
     raised,
     rooted,
     slot_total,
+    straight_total,
     token_total,
 )
 from nearkin.search.mixed.points import Lines, Points, product
@@ -164,18 +166,23 @@ def _measure(
     work: _Work,
 ) -> None:
     """Rank the first `sure` rows, and those of the rest that are near enough to matter."""
-    terms, points, totals = stored.terms, stored.points, work.distances
+    terms, points, totals, asker = stored.terms, stored.points, work.distances, work.asker
     width = ranking.hits.ids.shape[1]
     for start in range(0, len(rows), _BATCH):
-        limit, size = _limit(terms, ranking.hits, answer, k), np.uintp(0)
-        for place in range(start, min(start + _BATCH, len(rows))):
-            row = np.uint32(rows[np.uintp(place)])
+        some = rows[start : start + _BATCH]
+        # No store's place hangs on a sum, which would stall the next row's loads.
+        for place in range(len(some)):
+            row = work.rows[place] = np.uint32(some[place])
             shared = work.shared[row] if len(work.shared) else 0.0
-            total = slot_total(terms, work.asker, points.values[row])
-            total += token_total(terms.apart, shared) + (extra + points.extras[row])
-            work.rows[size], totals[size] = row, total
-            size += np.uintp((total <= limit) | (place < sure))
-        kept = as_int(size)
+            totals[place] = token_total(terms.apart, shared) + (extra + points.extras[row])
+        if is_straight(terms, asker):
+            for place in range(len(some)):
+                totals[place] += straight_total(terms, asker, points.values[np.uint32(some[place])])
+        else:
+            for place in range(len(some)):
+                totals[place] += slot_total(terms, asker, points.values[np.uint32(some[place])])
+        limit = np.inf if start < sure else _limit(terms, ranking.hits, answer, k)
+        kept = len(some) if limit == np.inf else keep_within(totals, work.rows, len(some), limit)
         if kept > width + FEW:  # The margin is for sums that differ but have one root.
             bound = bound_on_smallest(totals, kept, width) * TIED
             kept = keep_within(totals, work.rows, kept, bound)

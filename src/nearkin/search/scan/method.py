@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.kernels.caching import is_compiled
 from nearkin.kernels.matrix import matrix_of
 from nearkin.kernels.threads import StopFlag, run_ranges, run_tasks, threads_for
 from nearkin.kernels.tiling import MEMBERS, STRIP
@@ -33,6 +34,11 @@ class Scan:
     def __init__(self, metric: Metric, rows: NDArray[Any], ids: NDArray[np.int64]) -> None:
         self._rows = rows
         self._layout = _lay_out(gauge_of(metric, rows), rows, ids)
+
+    @staticmethod
+    def is_compiled() -> bool:
+        """Tell whether a search of many queries has been run on this machine before."""
+        return is_compiled(find_homes)
 
     def nearest(self, queries: NDArray[Any], k: int, rules: Eligibility) -> Hits:
         """Find the k nearest eligible rows for each query."""
