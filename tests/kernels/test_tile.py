@@ -99,7 +99,9 @@ def test_assembly_for_the_forms_own_processor(form):
     assert len(re.findall(instruction, machine.emit_assembly(parsed))) >= form.queries * form.strips
 
 
-@named([form for form in runnable() if form is not CHOSEN])
+# Each compiles for most of a minute. The search sees only a form's shape and codes, and these two
+# differ most from the others in both.
+@named([form for form in runnable() if form is not CHOSEN and form.name in ("avx2", "portable")])
 def test_a_whole_search(form):
     code = """
         from oracles import all_distances, assert_nearest

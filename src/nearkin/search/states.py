@@ -81,6 +81,8 @@ def read(
             sizes = enumerate(plain["segments"])
             segments = [(size, _under(arrays, f"cells {number} ")) for number, size in sizes]
             kept = Kept(plain["recall"], arrays.get("queries"), segments, plain["changes"])
+        if type(plain["next_id"]) is not int or plain["next_id"] < 0:
+            raise InputError("It is damaged: its next id is not a count.")
         return State(choice, plain["method"], rows, arrays["ids"], plain["next_id"], kept)
     except (ValueError, TypeError, LookupError) as error:
         raise FileError.loading(path, error) from error

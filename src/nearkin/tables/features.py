@@ -140,7 +140,8 @@ class _Ordinal(_Number):
             raise BadCell(column.name, row, fault, "Add it to them in kinds")
 
     def _codes(self, cells: pl.Series) -> NDArray[np.float64]:
-        return self._named.codes(cells if cells.dtype.is_numeric() else cells.cast(pl.String))
+        is_as_given = cells.dtype.is_numeric() or cells.dtype.is_nested()
+        return self._named.codes(cells if is_as_given else cells.cast(pl.String))
 
     def encode(self, cells: list[pl.Series]) -> tuple[Any, ...]:
         if not self._order:

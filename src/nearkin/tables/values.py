@@ -106,6 +106,8 @@ class Levels:
         if len(column) <= FEW_CELLS and column.dtype == self.values.dtype == pl.String:
             known = self._codes
             return np.array([known.get(each, UNSEEN) for each in column.to_list()], np.float64)
+        if column.dtype.is_nested() and not self.values.dtype.is_nested():
+            raise BadCell(column.name, int(column.is_not_null().arg_max() or 0), "several values")
         if column.dtype == pl.Boolean and self.values.dtype == pl.String:
             spelt = {level.lower(): level for level in self.values}
             column = column.cast(pl.String).replace(spelt)

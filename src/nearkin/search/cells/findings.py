@@ -42,6 +42,8 @@ def from_arrays(
         checked("scales", np.float64, (2,), 0, 1e308),
         checked("matrix", np.float32, (columns + 1, width), -2, 2),
     )
+    if axes.scales[0] < 1e-140:
+        raise InputError("It is damaged: its cells have no scale.")
     centres = checked("centres", np.float32, (cells, padded(width, 2 * SINGLES)), -1e12, 1e12)
     homes = np.full(len(rows), NO_CELL, np.int32)
     homes[distinct] = checked("homes", np.int32, (len(rows),), NO_CELL, cells)[distinct]
