@@ -63,11 +63,11 @@ def test_answers_are_one_machines_ties_included(client, ids, shards):
                     [theirs.ids.values, theirs.distances.values, theirs.counts])  # fmt: skip
 
 
-def test_many_batches_are_put_together(client):
+@pytest.mark.parametrize("shards", [1, 3])
+def test_many_batches_are_put_together(client, shards):
     queries, exclude = np.tile(QUERIES, (700, 1)), np.arange(42_000) % 3000
-    mine, theirs = (
-        kind(ROWS).search(queries, 30, None, exclude) for kind in (ShardedIndex, nearkin.Index)
-    )
+    indexes = ShardedIndex(ROWS, shards=shards), nearkin.Index(ROWS)
+    mine, theirs = (each.search(queries, 30, None, exclude) for each in indexes)
     assert_same(mine, theirs)
 
 

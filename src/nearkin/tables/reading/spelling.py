@@ -12,7 +12,7 @@ from nearkin.tables.reading.gaps import blank_text, blanked, is_missing
 from nearkin.tables.reading.numbers import codes_among, is_number, number_readings
 
 _TRUTHS = {"false": False, "true": True}
-_LOOSE_TRUTHS = _TRUTHS | {"0": False, "1": True, "0.0": False, "1.0": True}
+_LOOSE_TRUTHS = _TRUTHS | {"0": False, "1": True, "0.0": False, "-0.0": False, "1.0": True}
 _Readings = dict[Any, pl.Series]  # by decimal mark or dayfirst; by "" or None if that plays no part
 
 
