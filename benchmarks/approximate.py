@@ -15,7 +15,7 @@ import numpy as np  # noqa: E402
 
 import nearkin  # noqa: E402
 from benchmarks import data  # noqa: E402
-from benchmarks.approximate_peers import PEERS, Dial, K, Search  # noqa: E402
+from benchmarks.approximate_peers import AT_HAND, PEERS, Dial, K, Search  # noqa: E402
 from benchmarks.harness import US, Job, duration, race  # noqa: E402
 
 MARK, RECALLS = 0.95, (0.8, 0.9, 0.95, 0.98, 0.99)
@@ -126,7 +126,7 @@ def plot(by_set: dict[str, Curves], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.approximate", description=__doc__)
     parser.add_argument("sets", nargs="*", default=["fashion", "glosses", "patches"])
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=AT_HAND)
     parser.add_argument("--rounds", type=int, default=11, help="timings to take the median of")
     parser.add_argument("--plot", help="also race at other recalls, and draw them in this file")
     options = parser.parse_args()

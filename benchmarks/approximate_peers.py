@@ -1,5 +1,6 @@
 """The approximate peers: how each is built, and the settings that trade its recall for speed."""
 
+import importlib.util
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -107,3 +108,5 @@ PEERS: dict[str, Callable[[NDArray[np.float32]], list[Dial]]] = {
     "FAISS": faiss_fast_scan,
     "hnswlib": hnsw,
 }
+# ScaNN has no build for Python 3.15, so the extra does not install it.
+AT_HAND = [name for name in PEERS if name != "ScaNN" or importlib.util.find_spec("scann")]

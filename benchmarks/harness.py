@@ -111,7 +111,7 @@ def duration(seconds: float) -> str:
 class PeakMemory:
     """Watches how far the resident memory of the process and its children rises."""
 
-    def __enter__(self) -> "PeakMemory":
+    def __enter__(self) -> PeakMemory:
         gc.collect()
         if platform.libc_ver()[0] == "glibc":  # Freed memory that it kept would be reused unseen.
             ctypes.CDLL(None).malloc_trim(0)

@@ -44,7 +44,7 @@ def compare(
     before, victim = indexes[1].search(queries), min(clients[1].run(os.getpid).values())
     threading.Timer(two / 3, os.kill, (victim, signal.SIGKILL)).start()
     start, after = time.perf_counter(), indexes[1].search(queries)
-    is_same = all(map(np.array_equal, before, after))
+    is_same = all(map(np.array_equal, before, after, strict=True))
     print(
         f"| {recall} | {count:,} | {'Halves' if shards else 'Copies'} | "
         f"{count / one:,.0f} | {count / two:,.0f} | {one / two:.2f}x | {alone / paired:.2f}x | "

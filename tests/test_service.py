@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 
-import httpx
+import httpx2
 import numpy as np
 import polars as pl
 import pytest
@@ -51,7 +51,7 @@ def serving(path, *options):
     ):
         try:
             address = json.loads(server.stdout.readline())["address"]
-            with httpx.Client(base_url=address, timeout=300, trust_env=False) as client:
+            with httpx2.Client(base_url=address, timeout=300, trust_env=False) as client:
                 yield client
         finally:
             server.kill()

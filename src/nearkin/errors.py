@@ -23,7 +23,7 @@ class FileError(InputError):
     """A file cannot be loaded or written. The message names it."""
 
     @classmethod
-    def loading(cls, path: object, error: Exception) -> "FileError":
+    def loading(cls, path: object, error: Exception) -> FileError:
         """Say what went wrong. An error that nobody foresaw means damage."""
         is_foreseen = isinstance(error, InputError | OSError)
         cause = getattr(error, "strerror", None) or str(error)

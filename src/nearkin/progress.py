@@ -3,10 +3,9 @@
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
-Advance: TypeAlias = Callable[[float], object]
-Listener: TypeAlias = Callable[[str, float | None], contextlib.AbstractContextManager[Advance]]
+type Advance = Callable[[float], object]
+type Listener = Callable[[str, float | None], contextlib.AbstractContextManager[Advance]]
 
 listener: contextvars.ContextVar[Listener | None] = contextvars.ContextVar("listener", default=None)
 

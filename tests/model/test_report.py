@@ -29,7 +29,9 @@ def test_a_classifiers_figures():
     given = answers["prediction"]
     assert report.confusion["counts"] == metrics.confusion_matrix(truth, given).tolist()
     found = [[each[name] or 0 for each in report.classes] for name in ("precision", "recall", "f1")]
-    wanted = metrics.precision_recall_fscore_support(truth, given, zero_division=0)[:3]
+    wanted = metrics.precision_recall_fscore_support(truth, given, average=None, zero_division=0)[
+        :3
+    ]
     np.testing.assert_allclose(found, wanted)
     errors = answers[:, 1:4].to_numpy() - (truth.to_numpy()[:, None] == np.array(model.classes))
     assert report.calibration["brier"] == pytest.approx(np.sum(errors**2) / 500)

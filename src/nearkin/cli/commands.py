@@ -13,6 +13,10 @@ import nearkin
 from nearkin.cli.console import speaking, tell
 from nearkin.cli.options import Json, Options, Text, Texts, Where, amounts, items, sharing
 from nearkin.errors import InputError, choices
+lazy from nearkin.cli.showing import is_plain_text, show_fields, show_info, show_rows, write_rows
+lazy from nearkin.model.auditing import PROBLEMS
+lazy from nearkin.model.profiling import measurements
+lazy from nearkin.report.report import check_ending
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -70,8 +74,6 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Fit a model to a table, and score it on rows that it has not seen."""
-    from nearkin.report.report import check_ending
-
     with speaking(file):
         table, options = nearkin.File(file, **reading()), fitting()
         if options["target"] is None:
@@ -105,9 +107,6 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """List the rows that look wrong: wrong targets, outliers, duplicates and near-duplicates."""
-    from nearkin.cli.showing import show_rows, write_rows
-    from nearkin.model.auditing import PROBLEMS
-
     with speaking(file):
         _spare(output, file)
         _spare(cleaned, file)
@@ -134,8 +133,6 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit a model to a table, and save it. With no --target, it finds similar rows."""
-    from nearkin.cli.showing import show_info
-
     with speaking(file):
         _spare(output, file)
         model = nearkin.fit(nearkin.File(file, **reading()), **fitting())
@@ -164,8 +161,6 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict each row of a file, which may be larger than memory. Into a pipe, it writes CSV."""
-    from nearkin.cli.showing import is_plain_text, show_rows
-
     with speaking(file):
         _spare(output, model, file)
         if explain and (abstain or limits):
@@ -200,8 +195,6 @@ def similar(
     as_json: Json = False,
 ) -> None:
     """List the stored rows that are most like others. Into a pipe, it writes CSV."""
-    from nearkin.cli.showing import show_rows
-
     with speaking(model):
         _spare(output, model)
         if every == bool(ids):
@@ -215,8 +208,6 @@ def similar(
 @app.command()
 def info(model: _Model, as_json: Json = False) -> None:
     """Describe a model: its settings, and the kind of each column."""
-    from nearkin.cli.showing import show_info
-
     with speaking(model):
         show_info(nearkin.load(model).info(), as_json)
 
@@ -261,8 +252,6 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Erase rows and all that was derived from them, and print a receipt."""
-    from nearkin.cli.showing import show_fields
-
     with speaking(model):
         receipt = nearkin.open(model).forget(ids or None, where=where, older_than=older_than)
     show_fields(receipt.to_dict(), as_json)
@@ -271,8 +260,6 @@ def forget(
 @app.command()
 def refit(model: _Model, as_json: Json = False) -> None:
     """Fit a model afresh to the rows that it now holds."""
-    from nearkin.cli.showing import show_info
-
     with speaking(model):
         show_info(nearkin.open(model).refit().info(), as_json)
 
@@ -280,9 +267,6 @@ def refit(model: _Model, as_json: Json = False) -> None:
 @app.command()
 def profile(model: _Model, as_json: Json = False) -> None:
     """Measure a model's size and speed on this machine. The model does not change."""
-    from nearkin.cli.showing import show_fields
-    from nearkin.model.profiling import measurements
-
     with speaking(model):
         show_fields(measurements(model), as_json)
 

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import typer
+lazy from rich import progress as rich
+lazy from rich.console import Console
 
 from nearkin import progress
 from nearkin.errors import InputError, NearkinWarning, printable
@@ -46,9 +48,6 @@ def speaking(subject: object) -> Iterator[None]:
 @contextlib.contextmanager
 def _bars() -> Iterator[None]:
     """Show the outermost work under way, once it has taken long enough to wonder about."""
-    from rich import progress as rich
-    from rich.console import Console
-
     busy = threading.Lock()
 
     @contextlib.contextmanager

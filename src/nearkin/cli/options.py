@@ -5,7 +5,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import typer
 
@@ -15,9 +15,10 @@ _LONGEST_RANGE = 10_000
 _FILE, _COLUMNS, _RULES, _VOTES = "File", "Columns", "Eligibility", "Votes"
 _MODEL = "Model (give several values, with commas, to choose among them)"
 
-Text: TypeAlias = str | None
-Texts: TypeAlias = list[str] | None
-Options: TypeAlias = Callable[[], dict[str, Any]]  # Calling it parses them, and so may refuse them.
+# Typer cannot see a list through a `type` statement.
+Text = str | None
+Texts = list[str] | None
+type Options = Callable[[], dict[str, Any]]  # Calling it parses them, and so may refuse them.
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Where = Annotated[Text, typer.Option(help='A SQL condition on the stored rows: "year < 1990".')]
 

@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 from dask.utils import natural_sort_key
 from numpy.typing import NDArray
+lazy import polars as pl
 
 from nearkin.errors import FileError, InputError, choices, listed
 from nearkin.search.checks import as_numbers
@@ -77,8 +78,6 @@ def read_parquet(
             A lone name gives just that column, of any type.
         ignore: Columns that the default leaves out.
     """
-    import polars as pl  # The other sources can do without it.
-
     root = Path(path).absolute()
     files = [root] if root.is_file() else root.rglob("[!._]*.parquet")
     if not (paths := sorted(map(str, files), key=natural_sort_key)):
@@ -114,8 +113,6 @@ def read_parquet(
 
 
 def _fetched(path: str, selected: Any, start: int = 0, count: int | None = None) -> Any:
-    import polars as pl
-
     try:
         return pl.scan_parquet(path, glob=False).slice(start, count).select(selected).collect()
     except (pl.exceptions.PolarsError, OSError) as error:
@@ -125,8 +122,6 @@ def _fetched(path: str, selected: Any, start: int = 0, count: int | None = None)
 def _read(
     path: str, names: list[str], is_lone: bool, start: int, count: int, like: Any
 ) -> NDArray[Any]:
-    import polars as pl
-
     parts = []
     for column in _fetched(path, pl.selectors.by_name(names), start, count):
         place = f"The column {column.name!r} in {path}"

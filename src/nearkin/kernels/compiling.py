@@ -6,7 +6,7 @@ which do not survive a fork or two callers at once.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numba import njit, typeof
@@ -15,7 +15,7 @@ from numba.core.compiler import Compiler
 
 from nearkin.kernels.caching import cache_on_disk
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+type _Any = Callable[..., Any]
 
 # Numba compiles a function anew for each type of integer, and for each constant, that it is given.
 as_int = cast(Callable[[Any], int], np.intp)
@@ -50,12 +50,12 @@ _INNER = {**_BARE, "pipeline_class": _FragmentCompiler}
 INLINE_OPTIONS = {**_INNER, "forceinline": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: _Any](function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     return cast(Function, cache_on_disk(njit(nogil=True, **_COMMON)(function)))
 
 
-def steady_kernel(function: Function) -> Function:
+def steady_kernel[Function: _Any](function: Function) -> Function:
     """Like `kernel`, where the first argument's class settles all types and layouts.
 
     It skips Numba's look at them, which for nested tuples takes longer than a small search.
@@ -71,21 +71,21 @@ def steady_kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
-def plug_in(function: Function) -> Function:
+def plug_in[Function: _Any](function: Function) -> Function:
     """Compile a function that kernels call by its address. See `linking`."""
     return cast(Function, cache_on_disk(njit(**_BARE)(function)))
 
 
-def allocating(function: Function) -> Function:
+def allocating[Function: _Any](function: Function) -> Function:
     """Compile a function that makes arrays for a `kernel`."""
     return cast(Function, njit(**{**_INNER, "_nrt": True})(function))
 
 
-def inner(function: Function) -> Function:
+def inner[Function: _Any](function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
     return cast(Function, njit(**_INNER)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: _Any](function: Function) -> Function:
     """Like `inner`, for a small function in a hot loop, where a call would cost too much."""
     return cast(Function, njit(**INLINE_OPTIONS)(function))

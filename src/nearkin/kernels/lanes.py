@@ -11,7 +11,7 @@ Nothing here checks bounds.
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -22,9 +22,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from nearkin.kernels.instructions import I8, I32, call, pick, splat
 from nearkin.kernels.packing import emit_pack
 
-Lanes: TypeAlias = Any  # These values exist only in compiled code.
-Lowering: TypeAlias = tuple[Any, Callable[..., Any]]  # what an intrinsic gives Numba
-_Emit: TypeAlias = Callable[..., ir.Value]  # (builder, *operands) -> result
+type Lanes = Any  # These values exist only in compiled code.
+type Lowering = tuple[Any, Callable[..., Any]]  # what an intrinsic gives Numba
+type _Emit = Callable[..., ir.Value]  # (builder, *operands) -> result
 
 LINE_BYTES = 64
 DOUBLES = LINE_BYTES // 8

@@ -7,7 +7,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -18,8 +18,8 @@ from nearkin.errors import InputError
 from nearkin.kernels.lanes import Lowering
 from nearkin.kernels.placement import Placement
 
-StopFlag: TypeAlias = NDArray[np.uint8]
-Task: TypeAlias = Callable[[int, StopFlag], object]
+type StopFlag = NDArray[np.uint8]
+type Task = Callable[[int, StopFlag], object]
 
 # Work is estimated in processor cycles.
 _WORTH_A_THREAD = 250_000  # waking one costs about this much

@@ -11,7 +11,7 @@ the terms mean is the caller's business.
 """
 
 import itertools
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -24,7 +24,7 @@ from nearkin.kernels.instructions import CHOSEN, I8, I16, I32, Instructions, cal
 from nearkin.kernels.lanes import Lowering
 
 I64, F32 = ir.IntType(64), ir.FloatType()
-_Pair: TypeAlias = tuple[ir.Value, ir.Value]  # a query, and the place of a strip
+type _Pair = tuple[ir.Value, ir.Value]  # a query, and the place of a strip
 
 RESUMED = 4
 PLACES = 32  # strips whose results are held at one time
@@ -140,7 +140,7 @@ def _emitter(form: Instructions, context: Any, builder: Any, signature: Any, val
         arrays = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
         return kind.instance_class(*(_Array(context, builder, *each) for each in arrays))
 
-    return _Tile(form, builder, *map(side, signature.args[:2], values[:2]))
+    return _Tile(form, builder, *map(side, signature.args[:2], values[:2], strict=True))
 
 
 def make_tile(form: Instructions, queries: int, strips: int) -> Any:

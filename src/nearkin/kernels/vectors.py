@@ -1,7 +1,7 @@
 """Sums and products over whole float64 vectors of any length."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from nearkin.kernels.compiling import inline
 from nearkin.kernels.lanes import DOUBLES, filled, load_doubles, pairwise_total
 
-Vector: TypeAlias = NDArray[np.float64]
-Row: TypeAlias = NDArray[np.floating]  # may be the caller's own memory, so it is only read
+type Vector = NDArray[np.float64]
+type Row = NDArray[np.floating]  # may be the caller's own memory, so it is only read
 
 
 NUMPY_BLOCK = 128

@@ -131,7 +131,7 @@ class Cases:
             EVERY_ROW if examples.keys is None else EVERY_ROW._replace(keys=examples.keys[kept])
         )
 
-    def under(self, lesson: Lesson) -> "Cases":
+    def under(self, lesson: Lesson) -> Cases:
         """Give the same cases under a lesson that has the same factors."""
         other = copy.copy(self)
         other.adjuster = Adjuster(self.finder, lesson, self.examples.classes, self._range)

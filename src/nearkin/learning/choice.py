@@ -83,7 +83,9 @@ def try_out(
             advance(len(around.queries))
     means = np.nansum(marked, axis=1) / np.maximum(np.sum(~np.isnan(marked), axis=1), 1)
     scores = (score_of(mean, bool(cases.examples.classes)) for mean in means)
-    return list(map(Trial, tried, scores, _mean_losses(errors, cases.importance(rows))))
+    return list(
+        map(Trial, tried, scores, _mean_losses(errors, cases.importance(rows)), strict=True)
+    )
 
 
 def _tried(candidates: Candidates) -> list[Settings]:

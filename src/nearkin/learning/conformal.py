@@ -38,7 +38,7 @@ class _Errors(NamedTuple):
     floor: float  # A score is an error over its spread plus this. If it is 0, just the error.
 
     @classmethod
-    def of(cls, errors: Vector, spreads: Vector, classifies: bool) -> "_Errors":
+    def of(cls, errors: Vector, spreads: Vector, classifies: bool) -> _Errors:
         """Probabilities already show the spread, so only the most doubtful rows need a band."""
         ordered, edges, start = np.sort(spreads), [], 0
         bands = int(np.clip(len(errors) // _BAND_ROWS, 1, _MOST_BANDS))
@@ -75,7 +75,7 @@ class Margins:
         self._errors, self._is_log = errors, is_log
 
     @classmethod
-    def recalled(cls, entry: Entry, is_log: bool) -> "Margins":
+    def recalled(cls, entry: Entry, is_log: bool) -> Margins:
         """Undo `entry`."""
         edges, floor, *scores = entry
         return cls([_Errors(edges, scores, float(floor))], is_log)
@@ -86,7 +86,7 @@ class Margins:
         return edges, np.array(floor), *scores
 
     @classmethod
-    def of(cls, cases: Cases, settings: Settings, tally: Tally) -> "Margins":
+    def of(cls, cases: Cases, settings: Settings, tally: Tally) -> Margins:
         """Leave out some of the rows."""
         votes, examples, every = cases.design.votes, cases.examples, []
         order = np.random.default_rng(1).permutation(len(examples))

@@ -5,6 +5,8 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+lazy from scipy.optimize import minimize
+
 from nearkin.kernels.blas import one_blas_thread
 from nearkin.kernels.vectors import Vector
 
@@ -24,8 +26,6 @@ def descend(
     bounds: Any = None,
 ) -> tuple[Vector, float]:
     """Give the best point after so many steps, and its value. The objective gives its slope too."""
-    from scipy.optimize import minimize  # It is slow to import.
-
     options = {"maxiter": steps, "ftol": 1e-6}
     found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return found.x, found.fun

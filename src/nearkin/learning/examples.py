@@ -23,12 +23,12 @@ class Asked(NamedTuple):
         """How many there are."""
         return len(self.encoded.values)
 
-    def take(self, rows: Any) -> "Asked":
+    def take(self, rows: Any) -> Asked:
         """Give some of them."""
         spans = self.spans and Spans(self.spans.starts[rows], self.spans.stops[rows])
         return Asked(self.encoded.take(rows), spans)
 
-    def distinct(self) -> tuple["Asked", NDArray[np.intp]]:
+    def distinct(self) -> tuple[Asked, NDArray[np.intp]]:
         """Give each different query once, and each one's place among those."""
         if self.size < 32:
             return self, np.arange(self.size)
@@ -58,7 +58,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.outcomes)
 
-    def arranged(self) -> "Examples":
+    def arranged(self) -> Examples:
         """Sort the rows, so that nothing later depends on their order."""
         major = [] if self.keys is None else [self.keys]
         minor = [each for each in (self.outcomes, self.groups, self.weights) if each is not None]
@@ -117,15 +117,15 @@ class Examples:
         rows = self.some(most)
         return rows[np.diff(self.points[rows], prepend=-1) != 0] if self.twins_together else rows
 
-    def sample(self, most: int) -> "Examples":
+    def sample(self, most: int) -> Examples:
         """Give `some` of the rows."""
         return self if len(self) <= most else self.take(self.some(most))
 
-    def take(self, rows: NDArray[Any]) -> "Examples":
+    def take(self, rows: NDArray[Any]) -> Examples:
         """Give some of the rows, under the twin rule of the whole."""
         return self._taken(rows, "together" if self.twins_together else "apart")
 
-    def _taken(self, rows: NDArray[Any], twins: str) -> "Examples":
+    def _taken(self, rows: NDArray[Any], twins: str) -> Examples:
         own = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
         taken: Any = {name: each[rows] for name, each in own if isinstance(each, np.ndarray)}
         return dataclasses.replace(self, asked=self.asked.take(rows), twins=twins, **taken)

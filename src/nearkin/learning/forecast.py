@@ -27,7 +27,7 @@ class Forecast(NamedTuple):
     nearest: Vector  # the distance to the nearest of them
     remoteness: Vector  # and their mean distance
 
-    def take(self, queries: Any) -> "Forecast":
+    def take(self, queries: Any) -> Forecast:
         """Give some of the rows."""
         return Forecast(*(each[queries] for each in self))
 

@@ -63,7 +63,7 @@ class Candidates(NamedTuple):
         return len(self.k) * len(self.weights) * len(self.scale) * len(self.metric)
 
     @classmethod
-    def only(cls, settings: Settings) -> "Candidates":
+    def only(cls, settings: Settings) -> Candidates:
         """Give just these settings."""
         k, weights, scale, metric, lesson = settings
         return cls((k,), (weights,), (scale,), (metric,), lesson=lesson)
@@ -73,17 +73,17 @@ class Candidates(NamedTuple):
         """The settings to use if there is nothing to choose between, or by."""
         return Settings(self.k[0], self.weights[0], self.scale[0], self.metric[0], self.lesson)
 
-    def in_geometry(self, scale: str, metric: str) -> "Candidates":
+    def in_geometry(self, scale: str, metric: str) -> Candidates:
         """Leave only k and the weights to choose."""
         return self._replace(scale=(scale,), metric=(metric,))
 
-    def defaulted(self, *names: str) -> "Candidates":
+    def defaulted(self, *names: str) -> Candidates:
         """Keep only the first value of these settings, unless the user gave them."""
         return self._replace(
             **{name: getattr(self, name)[:1] for name in names if name in self.open}
         )
 
-    def approximable(self, recall: float) -> "Candidates":
+    def approximable(self, recall: float) -> Candidates:
         """Keep to metrics that can be searched at a recall, and refuse any other that was given."""
         if recall == 1:
             return self
@@ -96,7 +96,7 @@ class Candidates(NamedTuple):
                 )
         return kept._replace(open=tuple(name for name in self.open if name != "metric"))
 
-    def within(self, rows: int) -> "Candidates":
+    def within(self, rows: int) -> Candidates:
         """Drop each k that is more than the rows, short of dropping them all."""
         return self._replace(k=tuple(k for k in self.k if k <= rows) or self.k[:1])
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
 from nearkin.learning import odds
 from nearkin.learning.adjusting import Poll
@@ -109,8 +110,6 @@ class _Tuner:
     def _trended(
         self, lessons: list[Lesson], blends: Any, kept: NDArray[np.bool_]
     ) -> tuple[Lesson, float, float]:
-        from scipy.sparse import csr_array  # It is slow to import.
-
         offsets = np.tile(self._coordinates, (len(lessons), 1, 1))
         errors, stored = np.tile(self._truths, (len(lessons), 1)), self._cases.finder.points.values
         for rows, poll, shares in blends:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+lazy from scipy.sparse import coo_array, csgraph
 
 from nearkin.search.twins import digests_of
 
@@ -74,8 +75,6 @@ def linked(points: NDArray[np.int64], groups: NDArray[np.int64]) -> NDArray[np.i
     joins = np.flatnonzero((np.diff(points) == 0) & (np.diff(groups) != 0))
     if not len(joins):
         return groups
-    from scipy.sparse import coo_array, csgraph  # It is slow to import.
-
     links = coo_array(
         (np.ones(len(joins)), (groups[joins], groups[joins + 1])), (groups.max() + 1,) * 2
     )

@@ -28,7 +28,7 @@ class Votes(NamedTuple):
         """Give targets in the form that is averaged."""
         return np.log(targets) if self.is_log else targets
 
-    def among(self, names: list[str]) -> "Votes":
+    def among(self, names: list[str]) -> Votes:
         """Name no class but these. Equal priors take in any that are new."""
 
         def kept(amounts: Any) -> Any:

@@ -58,7 +58,7 @@ class Choice(NamedTuple):
     parameters: dict[str, Any]
 
     @classmethod
-    def of(cls, name: Any, p: Any, weights: Any, others: dict[str, Any] | None) -> "Choice":
+    def of(cls, name: Any, p: Any, weights: Any, others: dict[str, Any] | None) -> Choice:
         """Gather `Index`'s arguments."""
         if not isinstance(others, Mapping | None):
             raise InputError(f"metric_params must be a dict, not {others!r}.")
@@ -78,7 +78,7 @@ class Choice(NamedTuple):
             )
         return cls(name, parameters)
 
-    def completed(self, rows: Any) -> "Choice":
+    def completed(self, rows: Any) -> Choice:
         """Fix any parameter that is estimated from the rows."""
         return self._replace(parameters=metric_named(self.name).estimate(rows, self.parameters))
 

@@ -33,7 +33,7 @@ class Function(Metric):
     function: Callable[[Vector, Vector], float]
 
     @classmethod
-    def of(cls, function: Callable[..., Any], keywords: dict[str, Any]) -> "Function":
+    def of(cls, function: Callable[..., Any], keywords: dict[str, Any]) -> Function:
         """Compile the function if Numba can. It sees global variables as they are now."""
         compiled = None if keywords else _compiled(function)
         metric = cls(address=_SOCKET.address_of(compiled, _VECTOR) if compiled else 0)

@@ -47,7 +47,7 @@ class Metric(Parameters):
     is_plain = False  # whether `embed` does nothing, and a distance is just its key's length
 
     @classmethod
-    def create(cls, columns: int) -> "Metric":
+    def create(cls, columns: int) -> Metric:
         """Check a user's parameters, which are the keyword arguments, and make the metric."""
         return cls()
 
@@ -62,7 +62,7 @@ class Metric(Parameters):
         return 1e150
 
     @property
-    def shape(self) -> "Metric":
+    def shape(self) -> Metric:
         """What gives its keys. Kernels compile once for all metrics of one shape."""
         return Metric() if self.is_euclidean else self
 

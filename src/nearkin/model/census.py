@@ -19,7 +19,7 @@ class Census(NamedTuple):
     greatest: float = -float("inf")
     weightless: int = 0
 
-    def plus(self, frame: pl.DataFrame, recipe: Recipe) -> "Census":
+    def plus(self, frame: pl.DataFrame, recipe: Recipe) -> Census:
         """Count these rows too."""
         other = _count(frame, recipe)
         return Census(
@@ -30,7 +30,7 @@ class Census(NamedTuple):
             self.weightless + other.weightless,
         )
 
-    def less(self, frame: pl.DataFrame, recipe: Recipe, rest: Iterable[pl.Series]) -> "Census":
+    def less(self, frame: pl.DataFrame, recipe: Recipe, rest: Iterable[pl.Series]) -> Census:
         """The targets of the `rest` are read only if one of these rows had an extreme one."""
         other, least, greatest = _count(frame, recipe), self.least, self.greatest
         if recipe.task == "regress" and (other.least <= least or other.greatest >= greatest):

@@ -56,7 +56,7 @@ class Fit:
         self.finish()
         return Margins.recalled(self.ledger.entries["margins"], self.recipe.votes.is_log)
 
-    def unadjusted(self) -> "Fit":
+    def unadjusted(self) -> Fit:
         """Give the same distances and votes, with nothing that depends on the classes."""
         lesson = Lesson(*self.settings.lesson[:2])
         other = Fit(self.recipe, self.settings._replace(lesson=lesson), self.ledger)

@@ -73,7 +73,7 @@ class Holdings:
         self._gathered = 0  # rows, for questions to this very state
 
     @classmethod
-    def of(cls, stock: Stock, fit: Fit, progress: Progress) -> "Holdings":
+    def of(cls, stock: Stock, fit: Fit, progress: Progress) -> Holdings:
         """Hold rows under an earlier fit."""
         census = Census().plus(stock.frame, fit.recipe)
         holdings = cls(fit, [_Shelf(stock, [])], census, stock.frame.clear(), progress)
@@ -81,7 +81,7 @@ class Holdings:
         return holdings
 
     @classmethod
-    def fitted(cls, core: Core, next_id: int = 0) -> "Holdings":
+    def fitted(cls, core: Core, next_id: int = 0) -> Holdings:
         """Hold the rows that were just fitted."""
         ids = core.stock.ids
         highest = ids.max() if core.recipe.id is None else -1
@@ -235,7 +235,7 @@ class Holdings:
             [shelf.stock.take(np.unique(rows[shelf.has(rows)])) for shelf, rows in found]
         )
 
-    def changed(self, removed: pl.Series, added: Stock | None) -> "Holdings":
+    def changed(self, removed: pl.Series, added: Stock | None) -> Holdings:
         """Give these rows less some that are here, and with others whose ids are then free."""
         shelves, census, blank, progress = self._shelves, self.census, self.blank, self.progress
         if len(removed):

@@ -72,7 +72,8 @@ class _Homes:
         self._later.update(dict.fromkeys(ids, place))
 
     def of(self, ids: pl.Series) -> set[int]:
-        return set(map(self._later.get, ids, self._places[self._first.rows_of(ids)].tolist()))
+        places = self._places[self._first.rows_of(ids)].tolist()
+        return set(map(self._later.get, ids, places, strict=True))
 
 
 class _View(NamedTuple):
@@ -84,7 +85,7 @@ class _View(NamedTuple):
     homes: _Homes
 
     @classmethod
-    def of(cls, held: Holdings, head: Head, blocks: dict[int, Block]) -> "_View":
+    def of(cls, held: Holdings, head: Head, blocks: dict[int, Block]) -> _View:
         return cls(held, head, blocks, _Homes(blocks))
 
 

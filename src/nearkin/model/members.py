@@ -16,13 +16,13 @@ class Members(NamedTuple):
     )
 
     @classmethod
-    def of(cls, cases: NDArray[np.int64], ranks: NDArray[np.int64]) -> "Members":
+    def of(cls, cases: NDArray[np.int64], ranks: NDArray[np.int64]) -> Members:
         """List them all, given each example's case and the rank of its id."""
         starts = np.append(0, np.cumsum(np.bincount(cases)))
         examples = np.argsort(cases * len(ranks) + ranks, kind="stable")
         return cls(starts, examples, np.argsort(np.argsort(ranks[examples[starts[:-1]]])))
 
-    def among(self, allowed: NDArray[np.bool_] | None) -> "Members":
+    def among(self, allowed: NDArray[np.bool_] | None) -> Members:
         """Keep the allowed examples."""
         if allowed is None:
             return self

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -29,8 +29,8 @@ from nearkin.tables.target import label_text
 from nearkin.voting import Weighting
 
 _TIES, _FEW_CHANGES, _FEW_RECORDS = 20, 100, 64
-_Coverage: TypeAlias = float | str | None
-_Abstain: TypeAlias = bool | Mapping[str, float]
+type _Coverage = float | str | None
+type _Abstain = bool | Mapping[str, float]
 
 
 class Model:
@@ -344,7 +344,7 @@ class Model:
         digests, path = self._keeper.refit(work, is_digested=True), self._keeper.path
         return Receipt(forgotten, refitted, None if path is None else str(path), *digests)
 
-    def refit(self) -> "Model":
+    def refit(self) -> Model:
         """Fit afresh to the stored rows, with the first arguments, and give this model."""
         self._keeper.refit(_refitted, is_digested=False)
         return self

@@ -54,7 +54,7 @@ class Recipe(NamedTuple):
         return {**self._asdict(), **named, "columns": [each._asdict() for each in self.columns]}
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Recipe":
+    def from_plain(cls, plain: dict[str, Any]) -> Recipe:
         """Undo `to_plain`."""
         nested = {
             "columns": tuple(_made(Column, each) for each in plain["columns"]),

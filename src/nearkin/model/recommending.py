@@ -37,11 +37,11 @@ class Found(NamedTuple):
     rows: NDArray[np.intp]
     distances: NDArray[np.float64]
 
-    def take(self, chosen: Any) -> "Found":
+    def take(self, chosen: Any) -> Found:
         """Give some of them."""
         return Found(*(each[chosen] for each in self))
 
-    def first(self, k: int) -> "Found":
+    def first(self, k: int) -> Found:
         """Keep each query's first k."""
         return self.take(spread(np.bincount(self.queries))[1] < k)
 
@@ -222,9 +222,8 @@ class Recommender:
     def _shown(self, found: Found, lists: int | None = None, **origin: pl.Series) -> Any:
         """`lists` is the number of queries, if each has its own list."""
         if (objects := self._stock.objects) is not None:
-            matches = list(
-                map(Match, [objects[row] for row in found.rows], found.distances.tolist())
-            )
+            chosen = [objects[row] for row in found.rows]
+            matches = list(map(Match, chosen, found.distances.tolist(), strict=True))
             if lists is None:
                 return matches
             starts = np.searchsorted(found.queries, np.arange(lists + 1))

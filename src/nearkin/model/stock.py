@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from nearkin.errors import InputError
 from nearkin.tables.frames import as_frame
 from nearkin.tables.values import without_nan
+lazy from nearkin.tables.conditions import rows_meeting
 
 NO_ROW = -1
 _FEW_IDS = 8  # Python finds these in less time than Polars takes to begin.
@@ -56,7 +57,7 @@ class Stock:
         return {"frame": self.frame, "ids": self.ids, "objects": self.objects}
 
     @classmethod
-    def joined(cls, stocks: Sequence["Stock"], blank: pl.DataFrame) -> "Stock":
+    def joined(cls, stocks: Sequence[Stock], blank: pl.DataFrame) -> Stock:
         """Put rows together, with types at least as wide as those of `blank`."""
         if len(stocks) == 1 and stocks[0].frame.schema == blank.schema:
             return stocks[0]
@@ -73,7 +74,7 @@ class Stock:
             return pl.concat(ids, rechunk=True).alias("id")
         return pl.concat([each.to_frame("id") for each in ids], how="vertical_relaxed").to_series()
 
-    def take(self, rows: NDArray[np.intp]) -> "Stock":
+    def take(self, rows: NDArray[np.intp]) -> Stock:
         """Give some of the rows."""
         objects = self.objects and [self.objects[row] for row in rows]
         if len(rows) == len(self.ids) and (rows[1:] > rows[:-1]).all():
@@ -82,8 +83,6 @@ class Stock:
 
     def meeting(self, where: str) -> NDArray[np.bool_]:
         """Mark the rows that meet a condition."""
-        from nearkin.tables.conditions import rows_meeting  # Its parser is slow to import.
-
         frame = self.frame
         return rows_meeting(where, frame if "id" in frame.columns else frame.with_columns(self.ids))
 

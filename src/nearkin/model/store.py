@@ -34,7 +34,7 @@ def transaction(path: Path, is_writing: bool = False) -> Iterator[sqlite3.Connec
     # Even a reader may have to undo a change whose writer was killed.
     address = f"{path.as_uri()}?mode=rw"
     with contextlib.closing(
-        sqlite3.connect(address, _PATIENCE, isolation_level=None, uri=True)
+        sqlite3.connect(address, timeout=_PATIENCE, isolation_level=None, uri=True)
     ) as file:
         if is_writing:
             file.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA")

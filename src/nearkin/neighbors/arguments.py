@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import DistanceMetric
+lazy from sklearn.neighbors import VALID_METRICS
 
 from nearkin.errors import InputError
 from nearkin.metrics import METRICS
@@ -65,8 +66,6 @@ def _check_algorithm(algorithm: str, metric: Any, parameters: dict[str, Any]) ->
     """The planner picks the method, but a pair that scikit-learn refuses is refused here too."""
     if algorithm not in ("kd_tree", "ball_tree") or isinstance(metric, DistanceMetric):
         return
-    from sklearn.neighbors import VALID_METRICS  # Only this needs the slow import.
-
     valid = algorithm == "ball_tree" if callable(metric) else metric in VALID_METRICS[algorithm]
     if not valid or (metric in ("minkowski", "p") and parameters["p"] < 1):
         raise InputError(

@@ -104,7 +104,9 @@ class _Classifier(ClassifierMixin, Voter):
             )
         outputs = [
             each._replace(weights=_class_weights(its, each.classes, each.totals(votes), is_whole))
-            for each, its in zip(map(_output, columns, earlier, declared), wanted, strict=True)
+            for each, its in zip(
+                map(_output, columns, earlier, declared, strict=True), wanted, strict=True
+            )
         ]
         found = [output.classes for output in outputs]
         return {"_outputs": outputs, "outputs_2d_": is_2d, "classes_": found if is_2d else found[0]}

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nearkin.report.report import Report
 
 
-def page(report: "Report") -> str:
+def page(report: Report) -> str:
     """Give the HTML."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("nearkin.report", "."),

@@ -38,7 +38,7 @@ _styling = threading.Lock()  # Matplotlib's settings are global.
 class Plots:
     """Each method draws the plot of its name."""
 
-    def __init__(self, report: "Report", words: Wording) -> None:
+    def __init__(self, report: Report, words: Wording) -> None:
         self._report, self._words = report, words
 
     def drawn(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 from nearkin.drafts import replacing
 from nearkin.errors import InputError
 from nearkin.report.summary import summary
+lazy from nearkin.report.page import page
 
 _Plain = dict[str, Any]
 
@@ -69,8 +70,6 @@ class Report:
 
     def to_html(self) -> str:
         """Give one page that needs no other file, and runs no script."""
-        from nearkin.report.page import page  # Its plotting library is slow to import.
-
         return page(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _WIDTH, _MARGIN, _HEAVIEST = 100, 10, 5
 
 
-def summary(report: "Report") -> str:
+def summary(report: Report) -> str:
     """Give the score, what it should be read against, and the curve."""
     words = Wording(report)
     figure = words.figure

@@ -26,7 +26,7 @@ def percent(value: float | None) -> str:
 class Wording:
     """Puts one report into words."""
 
-    def __init__(self, report: "Report") -> None:
+    def __init__(self, report: Report) -> None:
         self._report, self.classifies = report, report.task == "classify"
         self.measure = "Accuracy" if self.classifies else "RMSE"
         self.trivial = "commonest class" if self.classifies else "mean"

@@ -1,6 +1,6 @@
 """How an index holds its rows, and builds a method for them."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,9 @@ from nearkin.search import checks
 from nearkin.search.planner import Planned
 from nearkin.search.protocol import PlannedMethod
 
-Array: TypeAlias = Any  # NumPy's, or whatever another holder keeps
-Arrays: TypeAlias = dict[str, NDArray[Any]]
-Piece: TypeAlias = tuple[Array, NDArray[np.bool_] | None]  # rows, and which to take if not all
+type Array = Any  # NumPy's, or whatever another holder keeps
+type Arrays = dict[str, NDArray[Any]]
+type Piece = tuple[Array, NDArray[np.bool_] | None]  # rows, and which to take if not all
 
 
 class Holder:

@@ -4,7 +4,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,7 +21,7 @@ from nearkin.search.segments import Segments
 from nearkin.search.spooling import spooled
 from nearkin.search.states import State, holder_of
 
-MetricName: TypeAlias = str | Callable[..., float]
+type MetricName = str | Callable[..., float]
 _NO_RULES = itertools.repeat(EVERY_ROW)
 
 
@@ -65,7 +65,7 @@ class Index:
         self._store(rows, ids, copy)
 
     @classmethod
-    def from_chunks(cls, chunks: Iterable[ArrayLike], **options: Any) -> "Index":
+    def from_chunks(cls, chunks: Iterable[ArrayLike], **options: Any) -> Index:
         """Build from arrays of rows, read once, and keep the rows in a temporary file.
 
         The options are `Index`'s. TMPDIR names the file's folder.
@@ -125,7 +125,7 @@ class Index:
         mmap: bool = False,
         metric: Callable[..., float] | None = None,
         metric_params: dict[str, Any] | None = None,
-    ) -> "Index":
+    ) -> Index:
         """Read a saved index. No code in the file is run.
 
         Args:

@@ -25,7 +25,7 @@ class Hits(NamedTuple):
     distances: NDArray[np.float64]
     counts: NDArray[np.int64]
 
-    def of_queries(self, chosen: slice | NDArray[Any]) -> "Hits":
+    def of_queries(self, chosen: slice | NDArray[Any]) -> Hits:
         """Give the hits of some of the queries."""
         return Hits(self.ids[chosen], self.distances[chosen], self.counts[chosen])
 
@@ -77,15 +77,15 @@ class Eligibility(NamedTuple):
     # [query]: no row farther than this is wanted. It only saves work, so a method may ignore it.
     radii: NDArray[np.float64] = np.empty(0)
 
-    def of_queries(self, chosen: slice | NDArray[np.intp]) -> "Eligibility":
+    def of_queries(self, chosen: slice | NDArray[np.intp]) -> Eligibility:
         """Give the rules for some of the queries."""
         return self._taken(chosen, "left_out", "starts", "stops", "radii")
 
-    def of_rows(self, chosen: slice | NDArray[np.intp]) -> "Eligibility":
+    def of_rows(self, chosen: slice | NDArray[np.intp]) -> Eligibility:
         """Give the rules for some of the rows."""
         return self._taken(chosen, "allowed", "groups", "keys")
 
-    def _taken(self, chosen: slice | NDArray[np.intp], *names: str) -> "Eligibility":
+    def _taken(self, chosen: slice | NDArray[np.intp], *names: str) -> Eligibility:
         taken = {name: rule[chosen] for name in names if len(rule := getattr(self, name))}
         return self._replace(**taken) if taken else self
 

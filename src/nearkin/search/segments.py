@@ -110,7 +110,7 @@ class Segment:
         mask[self.places(ids)] = True
         return mask
 
-    def without(self, places: NDArray[np.intp]) -> "Segment":
+    def without(self, places: NDArray[np.intp]) -> Segment:
         """Give the segment's next state, which voids any other made from this one."""
         if not len(places):
             return self
@@ -153,7 +153,7 @@ class Segments(NamedTuple):
     next_id: int = 0  # above every id that was ever held
     changes: int = 0  # rows added or removed since there was one whole segment
 
-    def added(self, rows: Array, ids: NDArray[np.int64]) -> "Segments":
+    def added(self, rows: Array, ids: NDArray[np.int64]) -> Segments:
         """Give these rows and some new ones."""
         for part in self.parts:
             if len(taken := part.places(ids)):
@@ -173,7 +173,7 @@ class Segments(NamedTuple):
         grown = self._holding([*self.parts[:older], last])
         return grown._replace(next_id=max(self.next_id, int(ids.max()) + 1))
 
-    def without(self, ids: NDArray[np.int64]) -> "Segments":
+    def without(self, ids: NDArray[np.int64]) -> Segments:
         """Give these rows but for some, whose ids are distinct."""
         found = [(part, part.places(ids)) for part in self.parts]
         if sum(len(places) for _, places in found) < len(ids):
@@ -198,18 +198,18 @@ class Segments(NamedTuple):
         price = self.size * self.holder.build_cost
         return dues + _CHANGE_DUES * self.changes >= price and self.size > _TAIL_ROWS
 
-    def united(self) -> "Segments":
+    def united(self) -> Segments:
         """Give the same rows in one segment."""
         rows = self.holder.gather([part.piece for part in self.parts])
         return self._holding([self._built(rows, self.ids())])
 
-    def purged(self) -> "Segments":
+    def purged(self) -> Segments:
         """Give the same rows, in segments that were built from no others."""
         return self._holding([self._rebuilt(part) if part.removed else part for part in self.parts])
 
     def restored(
         self, rows: Array, ids: NDArray[np.int64], found: list[tuple[int, Arrays]], changes: int
-    ) -> "Segments":
+    ) -> Segments:
         """Give rows in segments of known sizes, each with what its method had found."""
         parts, start = [], 0
         for size, its in found:
@@ -242,7 +242,7 @@ class Segments(NamedTuple):
         """Give the remaining rows."""
         return self.holder.shown([part.piece for part in self.parts], columns)
 
-    def under(self, metric: Metric, wanted: str) -> "Segments":
+    def under(self, metric: Metric, wanted: str) -> Segments:
         """Give the same rows under another metric, to be searched exactly but not changed."""
         holder = self.holder if self.holder.recall == 1 else Holder()
         other, parts = self._replace(holder=holder, metric=metric, wanted=wanted), []
@@ -264,7 +264,7 @@ class Segments(NamedTuple):
         method = self.holder.method(self.metric, rows, ids, wanted or self.wanted, found)
         return Segment(rows, ids, method, _Register(ids))
 
-    def _holding(self, parts: list[Segment]) -> "Segments":
+    def _holding(self, parts: list[Segment]) -> Segments:
         size, is_whole = sum(map(len, parts)), len(parts) < 2 and not any(p.removed for p in parts)
         changes = 0 if is_whole else self.changes + abs(size - self.size)
         return self._replace(parts=tuple(parts), size=size, changes=changes)

@@ -12,6 +12,7 @@ from nearkin.metrics import Choice
 from nearkin.search import checks, storing
 from nearkin.search.approximation import Kept
 from nearkin.search.holders import Array, Arrays, Holder
+lazy from nearkin.search.sparse.holder import SparseHolder
 
 
 class State(NamedTuple):
@@ -29,8 +30,6 @@ def holder_of(is_sparse: bool) -> Holder:
     """Give the holder for exact search."""
     if not is_sparse:
         return Holder()
-    from nearkin.search.sparse.holder import SparseHolder  # SciPy is slow to import.
-
     return SparseHolder()
 
 

@@ -1,14 +1,13 @@
 """Find however many rows each query needs, on any method, by asking again for more."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.protocol import Hits
 
-Search: TypeAlias = Callable[[NDArray[np.intp], int], Hits]  # for some queries' numbers, and k
+type Search = Callable[[NDArray[np.intp], int], Hits]  # for some queries' numbers, and k
 _MOST_HITS = 1 << 20  # held at one time
 
 

@@ -4,20 +4,19 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 from starlette.concurrency import run_in_threadpool
 
 from nearkin.errors import notebook
 
-_Result = TypeVar("_Result")
 _Rows = list[dict[str, Any]]
 _Outcome = tuple[pl.DataFrame, list[str]] | Exception
 _FEW_ROWS = 32  # A larger request would hold the others up.
 
 
-def noted(work: Callable[[], _Result]) -> tuple[_Result, list[str]]:
+def noted[Result](work: Callable[[], Result]) -> tuple[Result, list[str]]:
     """Also give the notes that the work made."""
     token = notebook.set(notes := list[str]())
     try:

@@ -1,7 +1,7 @@
 """The types of requests and answers, made from a model's own columns."""
 
 import datetime
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import polars as pl
 from pydantic import (
@@ -13,7 +13,6 @@ from pydantic import (
     create_model,
     with_config,
 )
-from typing_extensions import TypedDict  # Pydantic needs it before Python 3.12.
 
 from nearkin.model import Model
 

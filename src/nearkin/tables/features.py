@@ -49,7 +49,7 @@ class Encoded(NamedTuple):
     values: NDArray[np.float64]  # [row, slot]: NaN where missing
     counts: tuple[Counts, ...]  # for each column of text or tags
 
-    def take(self, rows: Any) -> "Encoded":
+    def take(self, rows: Any) -> Encoded:
         """Give some of the rows."""
         return self._replace(values=self.values[rows])
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import pandas
 
 from nearkin.errors import InputError, choices
 from nearkin.tables.reading import File
@@ -91,7 +92,6 @@ def is_pandas(table: Any, kind: str = "DataFrame") -> bool:
 
 def to_pandas(result: pl.DataFrame, index: Any = None) -> Any:
     """Convert with no need for PyArrow. Whole numbers stay whole beside nulls."""
-    import pandas
 
     def convert(column: pl.Series) -> Any:
         if column.dtype == pl.String and "pyarrow" in sys.modules:  # It makes no Python strings.
@@ -196,7 +196,7 @@ def _column(name: str, values: Any) -> pl.Series:
         values = [label_text(each) if isinstance(each, float | bool) else each for each in values]
     try:
         column = pl.Series(name, values, strict=False)
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+    except TypeError, ValueError, OverflowError, pl.exceptions.PolarsError:
         return pl.Series(name, values, pl.Object)
     if column.null_count() > sum(value is None for value in values):  # Some did not fit the rest.
         return pl.Series(name, values, pl.Object)

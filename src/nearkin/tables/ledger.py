@@ -1,10 +1,9 @@
 """What a fit worked out from its rows, by name, so that it can outlast those rows."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
-Entry: TypeAlias = tuple[Any, ...]  # NumPy arrays and Polars series
-_Made = TypeVar("_Made")
+type Entry = tuple[Any, ...]  # NumPy arrays and Polars series
 
 
 class Ledger:
@@ -24,7 +23,7 @@ class Ledger:
             self.entries[name] = work()
         return self.entries[name]
 
-    def made(self, name: str, make: Callable[..., _Made], work: Callable[[], Entry]) -> _Made:
+    def made[Made](self, name: str, make: Callable[..., Made], work: Callable[[], Entry]) -> Made:
         """Give an object that is made from an entry, just once."""
         if name not in self._made:
             self._made[name] = make(*self(name, work))

@@ -56,7 +56,7 @@ class PlainEncoder:
             for names, slots in self._places:
                 degrees = np.array([_numbers(each, names) for each in records], np.float64)
                 values[:, slots] = on_the_earth(degrees, names)
-        except (LookupError, TypeError, OverflowError, InputError):
+        except LookupError, TypeError, OverflowError, InputError:
             return None
         return (
             None if np.count_nonzero(np.abs(values) > LARGEST_VALUE) else Encoded(values + 0.0, ())

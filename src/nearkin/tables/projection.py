@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+lazy from sklearn.decomposition import PCA
 
 from nearkin.errors import InputError
 from nearkin.kernels.lanes import padded
@@ -65,8 +66,6 @@ class Projection:
         return result, np.sum(np.isnan(scaled) * self._if_missing, axis=1)
 
     def _fit(self, size: float, values: Matrix, variances: Vector) -> tuple[Matrix, Vector]:
-        from sklearn.decomposition import PCA  # It is slow to import.
-
         solver = "covariance_eigh" if len(values) > len(self._taken) else "full"
         with np.errstate(all="ignore"):  # A fold may have one row, or constant ones.
             fitted = PCA(svd_solver=solver).fit(np.nan_to_num(self._scaled(values)))

@@ -23,7 +23,7 @@ class Target(NamedTuple):
     outcomes: NDArray[Any]  # [row]: its number, or its class's place among the classes
 
     @classmethod
-    def of(cls, column: pl.Series, task: str, classes: pl.Series | None = None) -> "Target":
+    def of(cls, column: pl.Series, task: str, classes: pl.Series | None = None) -> Target:
         """Encode a column that has no gaps, by its own classes unless others are given."""
         if classes is not None:
             return cls(classes, Levels(classes).codes(column).astype(np.int64))

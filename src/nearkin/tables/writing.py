@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
+lazy import xlsxwriter
 
 from nearkin.drafts import replacing
 from nearkin.errors import InputError
@@ -78,8 +79,6 @@ def _as_text(cell: Any) -> str:
 
 
 def _write_workbook(batches: Iterable[pl.DataFrame], path: Path) -> None:
-    import xlsxwriter  # Most runs never need it.
-
     options = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
     with xlsxwriter.Workbook(
         path, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}

@@ -24,7 +24,7 @@ class Ballots(NamedTuple):
         sizes = self.starts[1:] - self.starts[:-1]
         return np.arange(len(sizes)).repeat(sizes)
 
-    def counted(self) -> tuple["Ballots", NDArray[np.bool_]]:
+    def counted(self) -> tuple[Ballots, NDArray[np.bool_]]:
         """Drop the queries that have no vote at all, and mark those that are left."""
         sizes = self.starts[1:] - self.starts[:-1]
         if np.count_nonzero(sizes) + np.count_nonzero(self.votes) == len(sizes) + len(self.votes):

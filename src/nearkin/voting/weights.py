@@ -1,7 +1,7 @@
 """How much a neighbour's vote counts, by its distance."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +10,7 @@ from nearkin.errors import InputError
 from nearkin.kernels.compiling import kernel
 from nearkin.voting.ballots import Ballots
 
-Weighting: TypeAlias = str | Callable[[NDArray[np.float64]], ArrayLike]
+type Weighting = str | Callable[[NDArray[np.float64]], ArrayLike]
 
 # Each takes distances in units of the bandwidth, and each voter's nearest fellow's. The smooth
 # ones are taken relative to that, so that they cannot all underflow.

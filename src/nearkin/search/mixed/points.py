@@ -19,7 +19,7 @@ class Lines(NamedTuple):
     @classmethod
     def of(
         cls, lines: NDArray[np.integer], keys: NDArray[np.integer], values: Vector, count: int
-    ) -> "Lines":
+    ) -> Lines:
         """Gather entries by their lines. Those of one line keep their order."""
         order, starts = np.argsort(lines, kind="stable"), np.zeros(count + 1, np.int64)
         np.cumsum(np.bincount(lines, minlength=count), out=starts[1:])

@@ -186,7 +186,7 @@ def _record(number: int, line: str) -> dict[str, Any]:
         return {
             **json.loads(line, parse_constant=lambda name: None if name == "NaN" else float(name))
         }
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         raise InputError(f"Line {number:,} is not a JSON object.") from None
 
 

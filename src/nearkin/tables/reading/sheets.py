@@ -1,14 +1,13 @@
 """Give a workbook's sheet as delimited text, so that its table is found as any other is."""
 
 import polars as pl
+lazy import fastexcel
 
 from nearkin.errors import InputError, choices, listed, note
 
 
 def sheet_as_text(workbook: bytes, sheet: str | int | None, decimal: str | None) -> bytes:
     """Give CSV with a line for each row of the sheet, and numbers with this decimal mark."""
-    import fastexcel  # Most runs never need it.
-
     try:
         book = fastexcel.read_excel(workbook)
         name = _name_of(sheet, book.sheet_names)
