@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from patterns import embeddings
 from typer.testing import CliRunner
 
+import nearkin
 from nearkin import Index, InputError
 from nearkin.cli.commands import app
 from nearkin.search import storing
@@ -77,3 +78,21 @@ def test_any_index_file_with_a_right_checksum(folder, saved, data):
         index = Index.load(folder / "odd")
         assert np.isin(index.search(np.ones(6), 1).ids, [-1, *index.ids]).all()
         index.add(np.ones(6))
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_a_model_file_whose_tables_would_lead_a_kernel_astray_is_refused(folder, data):
+    model = nearkin.fit(
+        folder / "rows.csv", "y", k=3, scale="rank", metric="manhattan", learn=False
+    )
+    entries = model._held.fit.ledger.entries
+    name = data.draw(st.sampled_from(["terms", "ranks 0"]))
+    arrays = list(entries[name])
+    own = arrays[place := data.draw(st.integers(0, len(arrays) - 1))]
+    others = [own[:0], own[1:], own[None], *([-own, own * 99] if own.dtype.kind == "i" else [])]
+    arrays[place] = data.draw(st.sampled_from(others))
+    entries[name] = tuple(arrays)
+    model.save(folder / "odd model")
+    with pytest.raises(InputError, match="damaged"):
+        nearkin.load(folder / "odd model")

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from nearkin.learning.settings import Candidates, Lesson, Settings
 from nearkin.learning.votes import Votes
+from nearkin.search.checks import MOST_ROWS, as_k
 from nearkin.tables.features import Column
 from nearkin.tables.reading import Spelling
 
@@ -73,7 +74,12 @@ def plain_settings(settings: Settings) -> dict[str, Any]:
 
 def settings_from(plain: dict[str, Any]) -> Settings:
     """Undo `plain_settings`."""
-    return _made(Settings, plain | {"lesson": _made(Lesson, plain["lesson"])})
+    lesson = {
+        name: list(map(float, each)) if type(each) is list else each and float(each)
+        for name, each in plain["lesson"].items()
+    }
+    k = as_k(plain["k"], MOST_ROWS)
+    return _made(Settings, plain | {"k": k, "lesson": _made(Lesson, lesson)})
 
 
 def _offer(plain: dict[str, Any] | None, columns: tuple[Column, ...]) -> Offer:

@@ -3,7 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from nearkin.errors import InputError
+
 type Entry = tuple[Any, ...]  # NumPy arrays and Polars series
+
+
+def require_sound(is_sound: Any, name: str) -> None:
+    """Kernels check no bounds, and anyone can give a file the right checksums."""
+    if not is_sound:
+        raise InputError(f"It is damaged: its {name} do not fit its rows.")
 
 
 class Ledger:

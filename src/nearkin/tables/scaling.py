@@ -12,7 +12,7 @@ from nearkin.kernels.moments import Moments, moments_of
 from nearkin.kernels.ranks import Steps, write_ranks
 from nearkin.kernels.threads import run_ranges
 from nearkin.kernels.vectors import Vector
-from nearkin.tables.ledger import Entry, Ledger
+from nearkin.tables.ledger import Entry, Ledger, require_sound
 
 Matrix = NDArray[np.float64]
 _CLIP = 4  # standard deviations
@@ -93,6 +93,7 @@ def _steps_of(values: Matrix, slots: Sequence[int], ledger: Ledger) -> dict[int,
 
 
 def _joined(steps: dict[int, Entry], targets: Sequence[int]) -> Steps:
+    require_sound(all(0 < len(own[0]) == len(own[1]) for own in steps.values()), "ranks")
     levels, shares = (np.concatenate([[], *(own[at] for own in steps.values())]) for at in (0, 1))
     starts = np.cumsum([0, *(len(own[0]) for own in steps.values())])
     return Steps(np.array([*steps], np.int64), np.array(targets, np.int64), starts, levels, shares)

@@ -13,7 +13,7 @@ from nearkin.metrics.mixed import Terms, place_shrinkage
 from nearkin.search.mixed import Lines, Points
 from nearkin.search.mixed.points import NO_LINES
 from nearkin.tables.features import TOKEN_KINDS, Encoded, Part
-from nearkin.tables.ledger import Ledger
+from nearkin.tables.ledger import Ledger, require_sound
 from nearkin.tables.projection import COMPONENTS, Projection
 from nearkin.tables.scaling import SCALES, Blend, Matrix, Ranks, centres_and_spreads, present
 from nearkin.tables.tokens import rarities_of, weighed
@@ -60,6 +60,7 @@ class Space:
         self.text_weights = np.array([self._mismatch(part) for part in texts], np.float64)
         self.tokens = sum(counts.known for counts in stored.counts)
         tables = ledger("terms", lambda: self._tables(values))
+        require_sound(_are_tables(tables, values.shape[1]), "scales")
         places = [part.slots.start for part in self.parts if part.column.kind == "place"]
         apart = float(self.text_weights.sum())
         fields = shape.power, *tables, np.array(places, np.int64), apart
@@ -171,6 +172,15 @@ class Space:
                     f"A value in {part.column.name!r} is over {LARGEST_VALUE:g} times the spread "
                     "of the stored ones, so its distances overflow. Mend it."
                 )
+
+
+def _are_tables(tables: tuple[NDArray[Any], ...], slots: int) -> bool:
+    """Tell whether these have the form that `Space._tables` gives."""
+    starts = tables[4]
+    forms = [("f8", slots)] * 4 + [("i8", slots + 1)] + [("f8", starts[-1])] * 2
+    each = zip(tables, forms, strict=True)
+    is_alike = all(own.dtype == kind and own.shape == (size,) for own, (kind, size) in each)
+    return bool(is_alike and starts[0] == 0 and (starts[1:] >= starts[:-1]).all())
 
 
 def _scaled(part: Part, factor: float) -> Part:
