@@ -28,6 +28,7 @@ _SPARE = 4  # hits, to stand in for removed rows
 _ROWS_A_HIT = 500  # Masking this many costs as much as checking one hit.
 # Towards making one segment, in rows rebuilt: for a row that changes, a query, and a call.
 _CHANGE_DUES, _QUERY_DUES, _CALL_DUES = 40, 4, 100
+_LEAST_PRICE = 8000  # Building costs this much however few the rows.
 _KEPT = np.iinfo(np.int32).max
 
 
@@ -195,7 +196,7 @@ class Segments(NamedTuple):
 
     def is_paid_for(self, dues: int) -> bool:
         """Tell whether making one segment would add only a fixed cost to each change and search."""
-        price = self.size * self.holder.build_cost
+        price = (self.size + _LEAST_PRICE) * self.holder.build_cost
         return dues + _CHANGE_DUES * self.changes >= price and self.size > _TAIL_ROWS
 
     def united(self) -> Segments:
