@@ -54,8 +54,9 @@ def leak_warning(columns: list[str], target: str) -> str:
 
 def _nearest(values: Vector) -> np.ndarray:
     """Give the place of each value's nearest other. Missing ones are nearest each other."""
-    order = np.argsort(values := np.nan_to_num(values, nan=1e300), kind="stable")
-    gaps = np.diff(values[order], prepend=-np.inf, append=np.inf)
+    order = np.argsort(values := np.fmin(values, 1e300))
+    ordered, gaps = values[order], np.full(len(values) + 1, np.inf)
+    gaps[1:-1] = ordered[1:] - ordered[:-1]
     nearest = np.empty_like(order)
     nearest[order] = order[np.arange(len(order)) + np.where(gaps[:-1] <= gaps[1:], -1, 1)]
     return nearest

@@ -45,6 +45,7 @@ class Asker(NamedTuple):
     values: Vector  # 0 where it has none
     factors: Vector  # likewise
     if_missing: Vector  # [slot]: the term where a row has no value
+    can_lack: NDArray[np.bool_]  # [slot]: whether any row to be measured may have none
     gaps: NDArray[np.int64]  # how many slots it lacks, and then those
     parts: Vector  # [slot]: the terms to the row that was measured last
 
@@ -60,8 +61,8 @@ _place_shrinkage = inline(place_shrinkage)
 @allocating
 def new_asker(slots: int) -> Asker:
     """Allocate one thread's."""
-    gaps = np.empty(slots + 1, np.int64)
-    return Asker(np.empty(slots), np.empty(slots), np.empty(slots), gaps, np.empty(slots))
+    can_lack, gaps = np.ones(slots, np.bool_), np.empty(slots + 1, np.int64)
+    return Asker(np.empty(slots), np.empty(slots), np.empty(slots), can_lack, gaps, np.empty(slots))
 
 
 @inline
@@ -105,20 +106,28 @@ def prepare(terms: Terms, values: Vector, asker: Asker) -> None:
         is_present = values[slot] == values[slot]
         asker.values[slot] = values[slot] if is_present else 0.0
         asker.factors[slot] = terms.factors[slot] if is_present else 0.0
-        asker.if_missing[slot] = expected_term(terms, slot, values[slot]) if is_present else 0.0
+        is_needed = is_present and asker.can_lack[slot]
+        asker.if_missing[slot] = expected_term(terms, slot, values[slot]) if is_needed else 0.0
         if not is_present and terms.factors[slot] > 0:
             asker.gaps[0] += 1
             asker.gaps[asker.gaps[0]] = slot
 
 
-@inline
-def is_straight(terms: Terms, asker: Asker) -> bool:
-    """Tell whether `straight_total` is the whole of `slot_total`."""
-    return asker.gaps[0] + len(terms.places) == 0
+@inner
+def add_slot_totals(
+    terms: Terms, asker: Asker, values: NDArray[np.float64], rows: NDArray[Any], totals: Vector
+) -> None:
+    """Add each row's `slot_total` to its place in `totals`."""
+    if asker.gaps[0] + len(terms.places):
+        for place in range(len(rows)):
+            totals[place] += slot_total(terms, asker, values[np.uint32(rows[place])])
+    else:
+        for place in range(len(rows)):
+            totals[place] += _straight_total(terms, asker, values[np.uint32(rows[place])])
 
 
 @inline
-def straight_total(terms: Terms, asker: Asker, row: Vector) -> float:
+def _straight_total(terms: Terms, asker: Asker, row: Vector) -> float:
     """Add up the terms of the slots that the query has, with no place's curve."""
     totals, parts = filled(0.0), asker.parts
     for start in range(0, len(row), DOUBLES):
@@ -135,7 +144,7 @@ def straight_total(terms: Terms, asker: Asker, row: Vector) -> float:
 @inline
 def slot_total(terms: Terms, asker: Asker, row: Vector) -> float:
     """Add up the slots' terms, and leave each in `asker.parts`."""
-    total, parts = straight_total(terms, asker, row), asker.parts
+    total, parts = _straight_total(terms, asker, row), asker.parts
     for gap in range(asker.gaps[0]):
         slot = asker.gaps[gap + 1]
         parts[slot] = expected_term(terms, slot, row[slot])

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.kernels.caching import is_compiled
 from nearkin.kernels.compiling import as_int, inline, inner, kernel
 from nearkin.kernels.differences import byte_differences
 from nearkin.kernels.lanes import (
@@ -93,6 +94,11 @@ class ByteScan(Sweep):
             len(rows),
             rows.size,
         )
+
+    @staticmethod
+    def is_compiled() -> bool:
+        """Tell whether a search has been run on this machine before."""
+        return is_compiled(_scan)
 
     def _cycles(self, queries: int) -> float:
         return (queries + 6) * len(self._rows) * (self._rows.shape[1] + 16) / 80 + queries * 20_000

@@ -16,10 +16,10 @@ from nearkin.kernels.vectors import Vector
 from nearkin.metrics.mixed import (
     Asker,
     Terms,
+    add_slot_totals,
     new_asker,
     prepare,
     rooted,
-    slot_total,
     token_total,
 )
 from nearkin.search.mixed.points import Points, product
@@ -94,26 +94,37 @@ def _pose(
     for one in range(len(voters)):
         likeness = 1 / (1 + shares.distances[start + one] / field.reach)
         system[one, _ONES], system[one, _WANTED] = 1.0, turnout * likeness - votes[one]
+    _liken(field, voters, asker, system)
     for one in range(len(voters)):
-        prepare(field.terms, field.points.values[voters[one]], asker)
-        for other in range(one + 1, len(voters)):
-            distance = _between(field, asker, voters[one], voters[other])
-            system[one, other] = field.reach / (field.reach + distance)
         for other in range(one + 1, len(voters)):
             system[one, _WANTED] -= system[one, other] * votes[other]
             system[other, _WANTED] -= system[one, other] * votes[one]
 
 
 @inline
-def _between(field: Field, asker: Asker, one: int, other: int) -> float:
-    points = field.points
-    total = slot_total(field.terms, asker, points.values[other])
-    for text in range(len(field.text_weights)):
-        shared = product(
-            points.tokens, points.texts[one, text], points.tokens, points.texts[other, text]
-        )
-        total += field.text_weights[text] * token_total(1.0, shared)
-    return rooted(field.terms, total + points.extras[one] + points.extras[other])
+def _liken(
+    field: Field, voters: NDArray[np.int64], asker: Asker, system: NDArray[np.float64]
+) -> None:
+    """From the last voter back, so that each is made ready only for the gaps of those after it."""
+    terms, weights, points, reach = field
+    for slot in range(len(asker.can_lack)):
+        asker.can_lack[slot] = False
+    for one in range(len(voters) - 1, -1, -1):
+        own, later, totals = voters[one], voters[one + 1 :], system[one, one + 1 : len(voters)]
+        prepare(terms, points.values[own], asker)
+        for gap in asker.gaps[1 : asker.gaps[0] + 1]:
+            asker.can_lack[gap] = True
+        for place in range(len(later)):
+            totals[place] = 0.0
+        add_slot_totals(terms, asker, points.values, later, totals)
+        for text in range(len(weights)):
+            for place, other in enumerate(later):
+                lines = points.texts[own, text], points.texts[other, text]
+                shared = product(points.tokens, lines[0], points.tokens, lines[1])
+                totals[place] += weights[text] * token_total(1.0, shared)
+        for place, other in enumerate(later):
+            total = totals[place] + points.extras[own] + points.extras[np.uint32(other)]
+            totals[place] = reach / (reach + rooted(terms, total))
 
 
 @inner

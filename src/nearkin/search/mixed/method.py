@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nearkin.kernels.threads import NEVER_STOPPED, StopFlag, run_tasks, threads_for
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics.mixed import Terms
+from nearkin.search.bytescan import ByteScan
 from nearkin.search.cells.holder import FEWEST_ROWS
 from nearkin.search.index import Index
 from nearkin.search.mixed.embedding import Embedding, embed, fit_embedding
@@ -72,8 +73,9 @@ class MixedSearch:
         spans = self._whole_span.repeat(count, axis=0)
         if len(rules.starts):
             spans = np.searchsorted(rules.keys, np.column_stack([rules.starts, rules.stops]))
-        may_scan = self._stored.terms.power == 2 and count * self._count > _WORTH_A_SCAN
-        is_direct = self._is_small and not (may_scan and Scan.is_compiled())
+        scan = Scan if self._stored.terms.power == 2 else ByteScan
+        may_scan = count * self._count > _WORTH_A_SCAN
+        is_direct = self._is_small and not (may_scan and scan.is_compiled())
         return (self._measured if is_direct else self._screened)(asked, k, rules, spans)
 
     def _measured(

@@ -13,13 +13,12 @@ from nearkin.kernels.vectors import Vector
 from nearkin.metrics.mixed import (
     Asker,
     Terms,
-    is_straight,
+    add_slot_totals,
     new_asker,
     prepare,
     raised,
     rooted,
     slot_total,
-    straight_total,
     token_total,
 )
 from nearkin.search.mixed.points import Lines, Points, product
@@ -175,12 +174,7 @@ def _measure(
             row = work.rows[place] = np.uint32(some[place])
             shared = work.shared[row] if len(work.shared) else 0.0
             totals[place] = token_total(terms.apart, shared) + (extra + points.extras[row])
-        if is_straight(terms, asker):
-            for place in range(len(some)):
-                totals[place] += straight_total(terms, asker, points.values[np.uint32(some[place])])
-        else:
-            for place in range(len(some)):
-                totals[place] += slot_total(terms, asker, points.values[np.uint32(some[place])])
+        add_slot_totals(terms, asker, points.values, some, totals)
         limit = np.inf if start < sure else _limit(terms, ranking.hits, answer, k)
         kept = len(some) if limit == np.inf else keep_within(totals, work.rows, len(some), limit)
         if kept > width + FEW:  # The margin is for sums that differ but have one root.
