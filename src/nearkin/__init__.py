@@ -38,5 +38,6 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name not in ("neighbors", "dask"):
-        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+        hint = ". Import it from nearkin.neighbors." if "neighbors" in name.lower() else ""
+        raise AttributeError(f"module 'nearkin' has no attribute {name!r}{hint}")
     return importlib.import_module(f"nearkin.{name}")

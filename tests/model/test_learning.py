@@ -111,23 +111,29 @@ def test_the_soft_error_and_its_slopes(power, classes):
 def test_kriging_solves_its_equations(metric, k):
     random = np.random.default_rng(k)
     rows, targets, queries = random.random((80, 3)), random.random(80) - 0.5, random.random((9, 3))
+    rows[2:][random.random((78, 3)) < 0.1] = np.nan
     table = pl.DataFrame(rows).with_columns(y=targets, w=random.random(80) + 0.5)
     table = pl.concat(
-        [table, table[:2].with_columns(pl.col("^col.*$") + 99, y=np.array([-99.0, 99]))]
+        [table, table[:2].with_columns(pl.col("^col.*$") + 3, y=np.array([-99.0, 99]))]
     )
     options = {"k": k, "metric": metric, "scale": "none", "weights": "distance", "learn": False}
     core = nearkin.fit(table, "y", sample_weight="w", **options)._held.whole()
     settings = core.settings._replace(lesson=Lesson(nugget=0.1, reach=0.7))
     taught = Core(core.stock, core.recipe, Fit(core.recipe, settings, Ledger()))
     found = nearkin.Model(Keeper(Holdings.fitted(taught))).predict(queries)["prediction"]
-    masses, name = (
-        (table["w"] / table["w"].mean()).to_numpy(),
-        metric.replace("manhattan", "cityblock"),
-    )
-    for distances, prediction in zip(cdist(queries, rows, name), found, strict=True):
+    masses, stored = (table["w"] / table["w"].mean()).to_numpy(), table[:, :3].to_numpy()
+    power = 2 if metric == "euclidean" else 1
+
+    def distance(one, other):
+        """A gap stands for each of its column's stored values in turn."""
+        sides = (np.where(np.isnan(each), stored, each) for each in (one, other))
+        differences = np.abs(next(sides)[:, None] - next(sides)) ** power
+        return np.nanmean(differences, axis=(0, 1)).sum() ** (1 / power)
+
+    for distances, prediction in zip(cdist(queries, rows, distance), found, strict=True):
         near = np.argsort(distances)[:k]
         shares = masses[near] / distances[near] / np.sum(masses[near] / distances[near])
-        likeness = 1 / (1 + cdist(rows[near], rows[near], name) / 0.7)
+        likeness = 1 / (1 + cdist(rows[near], rows[near], distance) * (1 - np.eye(k)) / 0.7)
         system = np.block(
             [[likeness + np.diag(0.1 / masses[near]), np.ones((k, 1))], [np.ones(k), 0]]
         )

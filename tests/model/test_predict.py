@@ -11,6 +11,8 @@ from polars.testing import assert_frame_equal
 
 import nearkin
 from nearkin import InputError, NearkinWarning
+from nearkin.search.bytescan import ByteScan
+from nearkin.search.scan import Scan
 
 TEXTBOOK = {"metric": "euclidean", "weights": "uniform", "scale": "none", "learn": False}
 
@@ -262,3 +264,26 @@ def test_queries_are_read_with_the_fitted_files_decimal_mark(tmp_path, separator
     (tmp_path / "asked.csv").write_text("area|rooms\n1.250|5\n".replace("|", separator))
     model = nearkin.fit(tmp_path / "stored.csv", "y", k=1)
     assert model.predict(tmp_path / "asked.csv")["prediction"].to_list() == ["big"]
+
+
+def test_the_target_can_be_given_beside_the_table():
+    table = pl.DataFrame({"a": [0.0, 1, 2, 9], "y": ["p", "p", "q", "q"]})
+    expected, frame = nearkin.fit(table, "y", k=3).predict(table), table.to_pandas()
+    for rows, target in (frame[["a"]], frame["y"]), (table, table["y"]), (table[["a"]], [*"ppqq"]):
+        model = nearkin.fit(rows, target, k=3)
+        assert model.columns == ["a"]
+        assert model.predict(table).equals(expected)
+    with pytest.raises(nearkin.InputError, match="target has 2 values for 4 rows"):
+        nearkin.fit(table, ["a", "y"])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_a_small_table_answers_alike_whether_or_not_its_scan_is_compiled(metric, monkeypatch):
+    values = np.random.default_rng(0).standard_normal((2400, 8)).round(1)
+    values[::9, 2], answers = np.nan, []
+    for is_compiled in False, True:
+        for scan in Scan, ByteScan:
+            monkeypatch.setattr(scan, "is_compiled", lambda: is_compiled)  # noqa: B023
+        model = nearkin.fit(values[:1200], "column_8", k=5, metric=metric, learn=False)
+        answers.append(model.explain(values[1200:, :7]))
+    assert answers[0].equals(answers[1])

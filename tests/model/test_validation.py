@@ -187,3 +187,18 @@ def test_red_wine_under_its_own_protocol(data):
     assert accuracy(np.arange(len(rows)), 1) == 65.9
     assert (accuracy(points, 1), accuracy(points, 29)) == (52.8, 58.1)
     assert accuracy(points, 24, metric="manhattan", weights="distance") == 60.7
+
+
+def test_a_test_row_with_a_gap_is_still_a_twin():
+    random = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {
+            "a": np.where(random.random(80) < 0.5, np.nan, random.random(80)),
+            "b": np.arange(80),
+            "c": random.choice(["x", "y", None], 80).tolist(),
+            "y": random.random(80),
+        }
+    )
+    model = nearkin.fit(table[:50], "y", learn=False)
+    for test in table[20:], table[20:].to_pandas().astype({"b": float}):
+        assert model.evaluate(test).twin_rows == 30

@@ -150,6 +150,15 @@ def test_a_search_sees_a_change_whole_or_not_at_all(build):
     assert set().union(*(each.result() for each in watchers)) <= {0, 7}
 
 
+def test_a_small_index_is_not_rebuilt_at_every_turn(monkeypatch):
+    index, built, scan = Index(np.arange(2000.0).reshape(200, 10)), [], holders.Planned
+    monkeypatch.setattr(holders, "Planned", lambda *given: built.append(given[3]) or scan(*given))
+    for number in range(40):
+        index.add(row := np.full(10, number))
+        index.search(row)
+    assert set(built) == {"sweep"}
+
+
 def test_small_changes_rebuild_few_rows(monkeypatch):
     index, built, scan = Index(np.arange(50_000.0)[:, None]), [], holders.Planned
     monkeypatch.setattr(segments, "_TAIL_VALUES", 0)

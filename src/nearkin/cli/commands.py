@@ -16,6 +16,7 @@ from nearkin.errors import InputError, choices
 lazy from nearkin.cli.showing import is_plain_text, show_fields, show_info, show_rows, write_rows
 lazy from nearkin.model.auditing import PROBLEMS
 lazy from nearkin.model.profiling import measurements
+lazy from nearkin.model.store import looks_like_model
 lazy from nearkin.report.report import check_ending
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -135,6 +136,8 @@ def fit(
     """Fit a model to a table, and save it. With no --target, it finds similar rows."""
     with speaking(file):
         _spare(output, file)
+        if output.is_file() and output.stat().st_size and not looks_like_model(output):
+            raise InputError(f"Cannot write {output}. It is not a model, and would be lost.")
         model = nearkin.fit(nearkin.File(file, **reading()), **fitting())
         model.save(output)
     show_info(model.info(), as_json)

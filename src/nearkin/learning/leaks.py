@@ -46,15 +46,17 @@ def leaking(examples: Examples, parts: Sequence[Part]) -> list[str]:
 
 def leak_warning(columns: list[str], target: str) -> str:
     """Say that these columns give the target away."""
+    subject = listed(columns) if len(columns) == 1 else f"Each of {listed(columns)}"
     return (
-        f"{listed(columns)} alone all but gives {target!r} away. If it will not be known when "
-        "predicting, or is made from the target, set ignore to leave it out."
+        f"{subject} alone all but gives {target!r} away. If it will not be known when predicting, "
+        "or is made from the target, set ignore to leave it out. If the rows follow one another "
+        "in time, set time."
     )
 
 
 def _nearest(values: Vector) -> np.ndarray:
     """Give the place of each value's nearest other. Missing ones are nearest each other."""
-    order = np.argsort(values := np.fmin(values, 1e300))
+    order = np.argsort(values := np.fmin(values, 1e300), kind="stable")
     ordered, gaps = values[order], np.full(len(values) + 1, np.inf)
     gaps[1:-1] = ordered[1:] - ordered[:-1]
     nearest = np.empty_like(order)

@@ -13,7 +13,7 @@ from nearkin.learning.conformal import USUAL_COVERAGE
 from nearkin.learning.validation import Validation
 from nearkin.tables.features import Part
 
-Plain = dict[str, Any]
+type Plain = dict[str, Any]
 _MOST_CONFUSED, _MOST_RESIDUALS, _BINS = 30, 1000, 10
 _NOTABLE = 0.3  # standard deviations
 

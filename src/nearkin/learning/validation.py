@@ -38,6 +38,14 @@ class Validation(NamedTuple):
     unanswered: int
 
 
+class Labelled(NamedTuple):
+    """Rows of a test table."""
+
+    asked: Asked
+    truths: NDArray[Any]
+    is_copy: NDArray[np.bool_]  # whether a stored row has the same features
+
+
 class _Split(NamedTuple):
     held: NDArray[np.intp]
     fitted: NDArray[np.bool_]  # the rows that scales and settings come from
@@ -62,7 +70,7 @@ class Judge:
         # Each fold has its own distance, so only their order can be compared.
         remoteness = (pl.Series(found.remoteness).rank() - 0.5) / len(truths)
         columns = {"unit": units[kept], "truth": truths, "answer": found.outcomes}
-        columns |= {"spread": found.spreads, "is_twin": found.nearest == 0}
+        columns["spread"] = found.spreads
         if self._others:
             linear, margins = self._others
             columns |= {
@@ -107,16 +115,16 @@ def validate(
     return _joined(scheme, len(done), parts, sum(held for held, _ in done))
 
 
-def validate_on(
-    cases: Cases, settings: Settings, batches: Iterable[tuple[Asked, NDArray[Any]]]
-) -> Validation:
+def validate_on(cases: Cases, settings: Settings, batches: Iterable[Labelled]) -> Validation:
     """Try a fitted model on other rows, given with their outcomes."""
     judge, parts, tried = Judge(cases, settings), [], 0
-    for asked, truths in batches:
+    for asked, truths, is_copy in batches:
         for rows in in_batches(np.arange(asked.size), cases.examples.classes):
             around = cases.around(some := asked.take(rows), settings.k, cases.whole)
             found = forecast(cases, settings, around, len(rows))
-            parts.append(judge.marked(some, found, truths[rows], tried + rows))
+            answers, values = judge.marked(some, found, truths[rows], tried + rows)
+            is_twin = (is_copy[rows] | (found.nearest == 0))[found.answered]
+            parts.append((answers.with_columns(is_twin=is_twin), values))
         tried += asked.size
     return _joined("test", 1, parts, tried)
 

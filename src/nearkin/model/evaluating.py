@@ -8,16 +8,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from polars import selectors
 
 from nearkin.errors import InputError, note
 from nearkin.learning import scores
 from nearkin.learning.cases import Cases
 from nearkin.learning.choice import Trial, compare, try_out
-from nearkin.learning.examples import Asked, Examples
+from nearkin.learning.examples import Examples
 from nearkin.learning.forecast import left_out
 from nearkin.learning.leaks import leaking
 from nearkin.learning.settings import USUAL_KS, Candidates
-from nearkin.learning.validation import Validation, under_other_rule, validate, validate_on
+from nearkin.learning.validation import (
+    Labelled,
+    Validation,
+    under_other_rule,
+    validate,
+    validate_on,
+)
 from nearkin.model.core import Core
 from nearkin.model.portrait import Portrait, column_summaries
 from nearkin.report import CurvePoint, Report
@@ -78,9 +85,10 @@ def report_on(core: Core, test: Any, folds: Any) -> Report:
     )
 
 
-def _labelled(core: Core, test: Any) -> Iterator[tuple[Asked, NDArray[Any]]]:
+def _labelled(core: Core, test: Any) -> Iterator[Labelled]:
     """Yield a test table's rows with their outcomes. A class that is not stored is below 0."""
     name, lacking, unseen, rows = str(core.recipe.target), 0, 0, 0
+    stored = _fingerprints(core, core.stock.frame)
     for frame, asked in core.questions(test, name):
         column = frame.get_column(name)
         truths = numbers_of(column) if core.classes is None else Levels(core.classes).codes(column)
@@ -88,7 +96,9 @@ def _labelled(core: Core, test: Any) -> Iterator[tuple[Asked, NDArray[Any]]]:
         lacking, rows = lacking + int(np.sum(~known)), rows + int(known.sum())
         truths = truths[known] if core.classes is None else truths[known].astype(np.int64)
         unseen += 0 if core.classes is None else int(np.sum(truths < 0))
-        yield asked.take(known), truths
+        # Under a time rule, a row's copy is not earlier than it, so is never its neighbour.
+        is_copy = np.isin(_fingerprints(core, frame), stored) & (core.recipe.time is None)
+        yield Labelled(asked.take(known), truths, is_copy[known])
     if unseen == rows:
         fault = "has a class that the model knows in" if rows else "has a value for"
         raise InputError(f"No row of the test table {fault} {name!r}.")
@@ -96,6 +106,14 @@ def _labelled(core: Core, test: Any) -> Iterator[tuple[Asked, NDArray[Any]]]:
         note(f"Set aside {lacking:,} test row(s) with no {name!r}.")
     if unseen:
         note(f"{unseen:,} test row(s) are of a class that is not stored, so count as mistakes.")
+
+
+def _fingerprints(core: Core, frame: pl.DataFrame) -> NDArray[np.uint64]:
+    """Give equal numbers to rows with equal features. With a gap, they are not at distance 0."""
+    names = list(core.reader.types)
+    numbers = selectors.numeric().cast(pl.Float64).fill_nan(None)
+    alike = frame.select(names).with_columns(numbers, selectors.enum().cast(pl.String))
+    return alike.hash_rows().to_numpy()
 
 
 def _twins(core: Core, validation: Validation, folds: Any, score: float) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """`fit`: from a table and a few choices to a model."""
 
 import datetime
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from numbers import Integral, Real
 from typing import Any
 
@@ -29,12 +29,13 @@ from nearkin.tables.kinds import declared_columns
 from nearkin.tables.reading import conform
 from nearkin.tables.rules import as_age
 from nearkin.tables.target import rows_with_target, settle_task
+from nearkin.tables.values import owned
 from nearkin.voting import Weighting
 
 
 def fit(
     table: Any,
-    target: str | None = None,
+    target: Any = None,
     *,
     id: str | None = None,
     ignore: str | Iterable[str] | None = None,
@@ -68,7 +69,7 @@ def fit(
 
     Args:
         table: A path, a `File`, a Polars, pandas or Arrow table, an array, dicts or dataclasses.
-        target: The column to predict, if any. Rows that lack it are set aside.
+        target: The column to predict, if any, or its values. Rows that lack it are set aside.
         id: A column that names each row. By default one called "id", or else the row numbers.
         ignore: Columns that are stored, but are not features.
         task: "classify" or "regress". "auto" classifies text, truth values, and whole numbers
@@ -106,6 +107,7 @@ def fit(
         raise InputError(f"Unknown twins rule {twins!r}. {choices(twins, TWIN_RULES)}")
     if task == "auto" and target is not None and (log_target or average == "median"):
         task = "regress"
+    outcomes, target = (target, None) if _is_column(target) else (None, target)
     with working("Reading", None):
         wordy = [name for name, kind in kinds.items() if str(kind) in TOKEN_KINDS]
         levels = [name for name, kind in kinds.items() if str(kind) == "category"]
@@ -113,8 +115,12 @@ def fit(
             [id] if id else [name for name in ("id", "Id", "ID") if name not in (target, *kinds)]
         )
         intake = take_in(table, [*names, *wordy], levels + [target] * (task == "classify"))
+    if outcomes is not None:
+        intake, target = _with_column(intake, outcomes, "target")
     if sample_weight is not None and not isinstance(sample_weight, str):
-        intake, sample_weight = _with_weights(intake, sample_weight)
+        intake, sample_weight = _with_column(intake, sample_weight, "sample_weight")
+    if id and id not in intake.frame.columns and is_pandas(table) and id in table.index.names:
+        raise InputError(f"{id!r} is the frame's index. To make it a column, call reset_index.")
     rules = {"time": time, "same": same, "sample_weight": sample_weight, "group": group}
     roles = cast_roles(
         intake, target=target, id=id, ignore=ignore, kinds=kinds, weights=column_weights, **rules
@@ -209,12 +215,25 @@ def _rows_to_store(
     return frame if len(rows) == len(frame) else frame[rows], rows, task
 
 
-def _with_weights(intake: Intake, weights: Any) -> tuple[Intake, str]:
-    frame, name = intake.frame, free_name("sample_weight", intake.frame.columns)
-    column = as_frame({name: weights}).to_series()
+def _is_column(target: Any) -> bool:
+    return isinstance(target, Sized) and not isinstance(target, str)
+
+
+def _with_column(intake: Intake, values: Any, role: str) -> tuple[Intake, str]:
+    """Store values that were given beside the table, unless they are one of its own columns."""
+    frame, name = intake.frame, getattr(values, "name", None)
+    name = name if isinstance(name, str) and name and role == "target" else role
+    if np.ndim(values) == 2:
+        raise InputError(f"{role} must be one column, but its shape is {np.shape(values)}.")
+    column = as_frame({name: values}).to_series()
     if len(column) != len(frame):
-        raise InputError(f"sample_weight has {len(column):,} values for {len(frame):,} rows.")
-    return intake._replace(frame=frame.with_columns(column)), name
+        raise InputError(f"{role} has {len(column):,} values for {len(frame):,} rows.")
+    if role == "target" and name in frame.columns and frame[name].equals(column):
+        return intake, name
+    name = free_name(name, frame.columns)
+    kinds = {name: "category"} if str(getattr(values, "dtype", "")) == "category" else {}
+    frame = frame.with_columns(owned(column).alias(name))
+    return intake._replace(frame=frame, kinds=intake.kinds | kinds), name
 
 
 def _as_pca(pca: Any) -> float | None:

@@ -78,9 +78,14 @@ def create(file: sqlite3.Connection) -> None:
     )
 
 
+def is_marked(file: sqlite3.Connection) -> bool:
+    """Tell whether a database says that it is a model."""
+    return bool(file.execute("PRAGMA application_id").fetchone() == (_APPLICATION,))
+
+
 def version_of(file: sqlite3.Connection) -> int:
     """Refuse a file that is not a model, or is newer than this code."""
-    if file.execute("PRAGMA application_id").fetchone() != (_APPLICATION,):
+    if not is_marked(file):
         raise InputError("It is not a nearkin model.")
     check_version(version := file.execute("PRAGMA user_version").fetchone()[0], VERSION)
     if tuple(sql for (sql,) in file.execute("SELECT sql FROM sqlite_master")) != _SCHEMAS.get(

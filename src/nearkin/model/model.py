@@ -29,8 +29,9 @@ from nearkin.tables.target import label_text
 from nearkin.voting import Weighting
 
 _TIES, _FEW_CHANGES, _FEW_RECORDS = 20, 100, 64
-type _Coverage = float | str | None
-type _Abstain = bool | Mapping[str, float]
+# Public signatures have plain aliases, which help() spells out.
+_Coverage = float | str | None
+_Abstain = bool | Mapping[str, float]
 
 
 class Model:

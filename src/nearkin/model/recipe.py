@@ -73,7 +73,7 @@ def plain_settings(settings: Settings) -> dict[str, Any]:
 
 
 def settings_from(plain: dict[str, Any]) -> Settings:
-    """Undo `plain_settings`."""
+    """Undo `plain_settings`. The numbers go to kernels, so anything else is refused here."""
     lesson = {
         name: list(map(float, each)) if type(each) is list else each and float(each)
         for name, each in plain["lesson"].items()

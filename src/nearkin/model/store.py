@@ -101,6 +101,13 @@ def digest_of(held: Holdings) -> str:
         return layout.write(file, held)[0].digest
 
 
+def looks_like_model(path: Path) -> bool:
+    """Tell whether a file is marked as one, though it may be damaged or of a later format."""
+    with contextlib.suppress(sqlite3.Error), transaction(located(path)) as file:
+        return layout.is_marked(file)
+    return False
+
+
 def _is_sound(path: Path) -> bool:
     with contextlib.suppress(sqlite3.Error, ValueError), contextlib.ExitStack() as stack:
         if path.is_file() and layout.version_of(file := stack.enter_context(transaction(path))) > 1:

@@ -44,6 +44,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         "recall": [Interval(Real, 0, 1, closed="right")],
     }
     _index: Index | Precomputed
+    radius: Any = None  # scikit-learn gives every estimator both of these.
+    n_neighbors: Any = None
     recall = 1.0  # A search by radius is always exact.
 
     def _take(self, arguments: dict[str, Any]) -> None:

@@ -1,14 +1,10 @@
 """The report as one page. Every value is escaped, and the page may load and run nothing."""
 
-from typing import TYPE_CHECKING
-
 import jinja2
 
 from nearkin.report.plots import Plots
 from nearkin.report.wording import Wording, number, percent
-
-if TYPE_CHECKING:
-    from nearkin.report.report import Report
+lazy from nearkin.report.report import Report
 
 
 def page(report: Report) -> str:

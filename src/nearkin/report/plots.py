@@ -4,7 +4,7 @@ import io
 import re
 import threading
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -13,9 +13,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from nearkin.errors import printable
 from nearkin.report.wording import Wording, number
-
-if TYPE_CHECKING:
-    from nearkin.report.report import Report
+lazy from nearkin.report.report import Report
 
 _BLUE, _GREY, _RED, _INK = "#2563a8", "#a3adb8", "#c2410c", "#33404d"
 _STYLE: Any = {

@@ -9,10 +9,9 @@ from typing import Any
 
 from nearkin.drafts import replacing
 from nearkin.errors import InputError
+from nearkin.learning.scores import Plain
 from nearkin.report.summary import summary
 lazy from nearkin.report.page import page
-
-_Plain = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,16 +51,16 @@ class Report:
     twin_scores: dict[str, float | None]
     leaks: list[str]
     curve: tuple[CurvePoint, ...]
-    metrics: list[_Plain]
-    column_summaries: list[_Plain]
-    classes: list[_Plain] | None
-    confusion: _Plain | None
-    calibration: _Plain | None
-    residuals: _Plain | None
-    coverage: _Plain
-    regions: list[_Plain]
-    map: _Plain
-    examples: list[_Plain]
+    metrics: list[Plain]
+    column_summaries: list[Plain]
+    classes: list[Plain] | None
+    confusion: Plain | None
+    calibration: Plain | None
+    residuals: Plain | None
+    coverage: Plain
+    regions: list[Plain]
+    map: Plain
+    examples: list[Plain]
 
     def to_dict(self) -> dict[str, Any]:
         """Give the report as plain values, ready for JSON."""

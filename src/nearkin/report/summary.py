@@ -1,13 +1,10 @@
 """The report as text for a terminal."""
 
 import textwrap
-from typing import TYPE_CHECKING
 
 from nearkin.errors import printable
 from nearkin.report.wording import Wording
-
-if TYPE_CHECKING:
-    from nearkin.report.report import Report
+lazy from nearkin.report.report import Report
 
 _WIDTH, _MARGIN, _HEAVIEST = 100, 10, 5
 

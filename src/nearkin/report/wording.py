@@ -1,12 +1,10 @@
 """The sentences and figures that the summary and the page share."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nearkin.learning.leaks import leak_warning
-
-if TYPE_CHECKING:
-    from nearkin.report.report import Report
+lazy from nearkin.report.report import Report
 
 
 def number(value: Any) -> str:

@@ -21,7 +21,7 @@ from nearkin.search.segments import Segments
 from nearkin.search.spooling import spooled
 from nearkin.search.states import State, holder_of
 
-type MetricName = str | Callable[..., float]
+MetricName = str | Callable[..., float]
 _NO_RULES = itertools.repeat(EVERY_ROW)
 
 

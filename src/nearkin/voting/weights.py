@@ -10,7 +10,7 @@ from nearkin.errors import InputError
 from nearkin.kernels.compiling import kernel
 from nearkin.voting.ballots import Ballots
 
-type Weighting = str | Callable[[NDArray[np.float64]], ArrayLike]
+Weighting = str | Callable[[NDArray[np.float64]], ArrayLike]
 
 # Each takes distances in units of the bandwidth, and each voter's nearest fellow's. The smooth
 # ones are taken relative to that, so that they cannot all underflow.
