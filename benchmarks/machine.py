@@ -4,6 +4,7 @@ import importlib.metadata
 import os
 
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+lazy from sklearn.utils.parallel import _get_threadpool_controller
 
 _AVX2_ALONE = {
     "NUMBA_CPU_NAME": "haswell",
@@ -27,6 +28,9 @@ def set_up_libraries(avx2_alone: bool) -> None:
         os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
     elif features.get("avx2"):
         os.environ["OPENBLAS_CORETYPE"] = "Haswell"
+    # If scikit-learn sees that OpenBLAS, it leaves NumPy's unlimited within its own threads, and
+    # runs up to 20 times slower. It looks only once.
+    _get_threadpool_controller()
 
 
 def describe_machine() -> str:
