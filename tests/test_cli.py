@@ -177,6 +177,7 @@ def test_a_large_file_is_answered_in_batches(pets, monkeypatch):
         ("predict pets.csv m", "not a nearkin model"),
         ("similar m 8", "no stored row"),
         ("similar m", "--all"),
+        ("evaluate m --target kind", "a saved model"),
         ("fit m -o pets.csv", "It is not a model"),
         ("fit pets.csv -o m --kinds coat", "NAME=VALUE"),
     ],

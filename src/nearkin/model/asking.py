@@ -47,7 +47,8 @@ class Reader:
         used = None  # A file may show its own spelling, but only at its start.
         for given, spelling, _ in batches:
             frame = self._named(given, types, not start)
-            own = {name: kind for name, kind in optional.items() if name in frame.columns} | types
+            present = set(frame.columns)
+            own = {name: kind for name, kind in optional.items() if name in present} | types
             with renumbered(start.__add__):
                 frame, used = conform(frame, own, used or spelling, fitted)
             for option in "decimal", "dayfirst":
@@ -65,7 +66,8 @@ class Reader:
             start += len(frame)
 
     def _named(self, frame: pl.DataFrame, types: dict[str, Any], is_first: bool) -> pl.DataFrame:
-        absent = [name for name in types if name not in frame.columns]
+        present = set(frame.columns)
+        absent = [name for name in types if name not in present]
         if absent and all(re.fullmatch(r"column_\d+", name) for name in frame.columns):
             for names in self._recipe.offered, self._stored.columns:
                 if len(names) == frame.width and set(types) <= set(names):

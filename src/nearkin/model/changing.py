@@ -37,9 +37,7 @@ def adding(held: Holdings, rows: Any, replace: bool) -> Change:
     if isinstance(rows, list | tuple) and not rows:
         return Change(held.ids.clear())
     needed = [name for name in (recipe.target, recipe.id, recipe.sample_weight) if name]
-    types = held.reader.types_of(
-        [name for name in stored.columns if stored.schema[name] != pl.Null]
-    )
+    types = held.reader.types_of([name for name in stored.columns if stored[name].dtype != pl.Null])
     if recipe.id:  # An id must keep all its digits.
         types[recipe.id] = pl.String()
     batches = held.reader.batches(rows, {name: types[name] for name in needed}, types)
@@ -47,8 +45,9 @@ def adding(held: Holdings, rows: Any, replace: bool) -> Change:
     has_objects = held.has_objects
     if has_objects and not (isinstance(rows, list | tuple) and all(map(is_record, rows))):
         raise InputError("This model holds your own records, so only such records can be added.")
+    known = set(stored.columns)
     if unknown := [
-        each.name for each in given if each.name not in stored.columns and each.dtype != pl.Object
+        each.name for each in given if each.name not in known and each.dtype != pl.Object
     ]:
         note(f"Left out {listed(unknown)}, which the stored rows do not have.")
     if recipe.id is None:
@@ -68,7 +67,7 @@ def adding(held: Holdings, rows: Any, replace: bool) -> Change:
         ]
     )
     for each in frame:
-        if each.dtype.is_float() and stored.schema[each.name].is_integer():
+        if each.dtype.is_float() and stored[each.name].dtype.is_integer():
             _check_widening(held, each.name)
     added = Stock(frame, ids, list(rows) if has_objects else None)
     if not len(frame):

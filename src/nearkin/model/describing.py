@@ -41,7 +41,7 @@ def described(held: Holdings) -> dict[str, Any]:
     """Give what `Model.info` does."""
     recipe, frame, settings = held.recipe, held.stock().frame, held.fit.settings
     weights, lesson = held.any_core().column_weights, settings.lesson
-    in_days = recipe.max_age and frame.schema[str(recipe.time)].is_temporal()
+    in_days = recipe.max_age and frame[str(recipe.time)].dtype.is_temporal()
     columns = [
         {
             "name": each.name,

@@ -104,7 +104,7 @@ class Holdings:
         """Those of the fit, and any that have been added since."""
         if (fitted := self.fit.classes) is None:
             return None
-        fitted = fitted.cast(self.blank.schema[str(self.recipe.target)])
+        fitted = fitted.cast(self.blank[str(self.recipe.target)].dtype)
         if not (new := self.census.classes.keys() - set(fitted)):
             return fitted
         return Target.of(

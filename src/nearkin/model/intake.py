@@ -25,7 +25,7 @@ class Intake(NamedTuple):
 
     def written(self, target: str) -> dict[str, str]:
         """Give the file's spelling of each class that it does not hold as text."""
-        if self.cells is None or self.frame.schema[target] == pl.String:
+        if self.cells is None or self.frame[target].dtype == pl.String:
             return {}
         pairs = pl.DataFrame({"label": self.frame[target], "text": self.cells[target]})
         firsts = pairs.drop_nulls().group_by("label").agg(pl.col("text").min())
@@ -46,7 +46,7 @@ def take_in(table: Any, verbatim: Iterable[Any], levels: Iterable[Any]) -> Intak
             frame, spelling = infer_types(*cells, tuple(kept))
         frame = frame.with_columns(whole_numbers(frame[name]) for name in kept)
         for name in (name for name in map(str, levels) if cells.is_text and name in frame.columns):
-            if frame.schema[name].is_float() and (frame[name] % 1 != 0).any():
+            if frame[name].dtype.is_float() and (frame[name] % 1 != 0).any():
                 written = cells.frame[name].set(frame[name].is_null(), None)
                 frame = (
                     frame.with_columns(written)

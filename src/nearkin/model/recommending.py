@@ -236,8 +236,8 @@ class Recommender:
 
 def beside(own: dict[str, pl.Series], stored: pl.DataFrame, id: str | None) -> pl.DataFrame:
     """Put stored columns after a result's own, under other names where they clash."""
-    columns = dict(own)
+    columns, names = dict(own), stored.columns
     for column in (column for column in stored if not column.name == id == "id"):
-        taken = [*columns, *(name for name in stored.columns if name != column.name)]
-        columns[free_name(column.name, taken)] = column
+        clashes = column.name in columns
+        columns[free_name(column.name, [*columns, *names]) if clashes else column.name] = column
     return pl.DataFrame(columns)

@@ -83,7 +83,7 @@ def _refitted(stock: Stock, first: Recipe, offer: Offer) -> Core:
 def _typed(frame: pl.DataFrame, recipe: Recipe, columns: list[Column]) -> pl.DataFrame:
     """Read text as the numbers and dates that its role needs. Python's objects are not stored."""
     types = {name: kind for name, kind in stored_types(columns, frame).items() if kind != pl.String}
-    if recipe.time and frame.schema[recipe.time] in (pl.String, pl.Enum):
+    if recipe.time and frame[recipe.time].dtype in (pl.String, pl.Enum):
         types.setdefault(recipe.time, pl.Datetime("us"))
     if recipe.sample_weight:
         types[recipe.sample_weight] = pl.Float64()

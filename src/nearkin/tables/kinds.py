@@ -64,7 +64,7 @@ def settle_columns(
     is_all_there_is = not columns and not set(guessed.values()) & set(KINDS)
     for name, kind in guessed.items():
         if kind == guessing.IDENTIFIER and (name in wanted or is_all_there_is):
-            guessed[name] = "number" if frame.schema[name].is_numeric() else "category"
+            guessed[name] = "number" if frame[name].dtype.is_numeric() else "category"
     numbers = [name for name, kind in guessed.items() if kind == "number"]
     for north, east in guessing.pair_places(numbers):
         if _within(frame.get_column(north), 90) and _within(frame.get_column(east), 360):
@@ -109,7 +109,7 @@ def weighted(
 
 def plain_type(frame: pl.DataFrame, name: str) -> Any:
     """Give a column's type, with an Enum as the text that a query may hold."""
-    return pl.String() if frame.schema[name] == pl.Enum else frame.schema[name]
+    return pl.String() if frame[name].dtype == pl.Enum else frame[name].dtype
 
 
 def stored_types(columns: Sequence[Column], frame: pl.DataFrame) -> dict[str, Any]:
@@ -186,8 +186,8 @@ def _tell(frame: pl.DataFrame, guessed: dict[str, str]) -> None:
     """Say what was set aside, and each kind that a column's type does not make plain."""
     by_kind = defaultdict(list)
     for name, kind in guessed.items():
-        is_text = frame.schema[name] == pl.String
-        dtype = frame.schema[name]
+        is_text = frame[name].dtype == pl.String
+        dtype = frame[name].dtype
         # Whole numbers may be codes, alone or in lists.
         is_whole = getattr(dtype, "inner", dtype).is_integer()
         is_doubtful = (

@@ -25,7 +25,7 @@ class PlainEncoder:
         self._levels: list[tuple[str, dict[Any, float]]] = []
         level_slots = []
         for number, (column, own, _) in enumerate(encoder.parts):
-            types, name = [stored.schema[each] for each in column.sources], column.sources[0]
+            types, name = [stored[each].dtype for each in column.sources], column.sources[0]
             are_numbers = all(each.is_numeric() for each in types)
             if are_numbers and column.kind in ("number", "vector"):
                 self._names += column.sources

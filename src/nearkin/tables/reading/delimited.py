@@ -23,6 +23,7 @@ from nearkin.tables.reading.numbers import is_number
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal):?")
 _STRETCH = 1 << 23  # characters
 _SIGNATURES = {b"PK\x03\x04": "a workbook or an archive", b"PAR1": "Parquet", b"\x93NUM": "NumPy's"}
+_DATABASE = b"SQLite format 3\0"
 
 
 def batches(
@@ -70,6 +71,8 @@ def batches(
 def _stretches(stream: io.BufferedReader, encoding: str | None) -> Iterator[tuple[str, bool]]:
     """Yield whole records, and whether they are the last."""
     start = stream.peek(4)[:4]
+    if stream.peek(len(_DATABASE)).startswith(_DATABASE):
+        raise InputError("It is a saved model or another database, not a table.")
     if start in _SIGNATURES:
         raise InputError(f"It is {_SIGNATURES[start]}, not text. Give it its proper ending.")
     try:

@@ -1,5 +1,7 @@
 """Decide which cells stand for a missing value."""
 
+import functools
+
 import polars as pl
 
 from nearkin.errors import listed, note
@@ -49,8 +51,10 @@ def blank_text(texts: list[pl.Series], others: list[pl.Series]) -> list[pl.Serie
     markers = [*TEXT_MARKERS, DOUBTFUL]
     found = pl.DataFrame(texts).select(pl.all().filter(pl.all().is_in(markers)).unique().implode())
     result, emptied = [], dict[str, list[str]]()
+    uses_it = functools.cache(lambda: any((other == DOUBTFUL).any() for other in others))
+    has_blanks = any(each.has_nulls() for each in [*texts, *others])
     for column, own in zip(texts, map(sorted, found.row(0)), strict=True):
-        if DOUBTFUL in own and not _lacks_value(column, texts, others):
+        if DOUBTFUL in own and not _lacks_value(column, uses_it(), has_blanks):
             own.remove(DOUBTFUL)
         result.append(blanked(column, own) if own else column)
         emptied |= {column.name: own} if own else {}
@@ -62,12 +66,13 @@ def blank_text(texts: list[pl.Series], others: list[pl.Series]) -> list[pl.Serie
     return result
 
 
-def _lacks_value(column: pl.Series, texts: list[pl.Series], others: list[pl.Series]) -> bool:
-    """Tell whether NA marks a gap here, rather than being a code or meaning "has none"."""
-    levels = blanked(column, [*TEXT_MARKERS, DOUBTFUL]).drop_nulls().unique()
+def _lacks_value(column: pl.Series, uses_it: bool, has_blanks: bool) -> bool:
+    """Tell whether NA marks a gap here, rather than being a code or meaning "has none".
 
+    The file may have it among its numbers, and may mark gaps by blanks.
+    """
+    levels = blanked(column.unique(), [*TEXT_MARKERS, DOUBTFUL]).drop_nulls()
     codes = levels.str.contains("^[A-Z]{2,5}$") & ~levels.is_in(["YES", "NO", "TRUE", "FALSE"])
     if 2 * codes.sum() > len(levels):
         return False
-    uses_it = any((other == DOUBTFUL).any() for other in others)
-    return uses_it or not (levels.is_empty() or any(each.has_nulls() for each in [*texts, *others]))
+    return uses_it or not (levels.is_empty() or has_blanks)
