@@ -26,7 +26,8 @@ def measured(cell: Cell, rounds: int) -> str:
         memory.append(f"{peak.megabytes:.0f}")
     seconds = race(Job(lambda side: side(), lambda _: math.nan, cell.calls), sides, rounds)[0]
     used = f", {' / '.join(memory)} MB" if memory else ""
-    return f"{duration(seconds[US])}, **{seconds['peer'] / seconds[US]:.1f}x**{used}"
+    ratio = seconds["peer"] / seconds[US]
+    return f"{duration(seconds[US])}, **{ratio:.{1 + (ratio < 0.2)}f}x**{used}"
 
 
 def main() -> None:
