@@ -82,6 +82,12 @@ def test_a_copy_stays_if_its_original_was_wrong():
     assert kept[0].equals(table[0])
 
 
+def test_a_twin_with_another_target_stays():
+    table = pl.DataFrame({"x": [1, 1, 1, 5, 7, 9], "y": [1.5, 1.5, 2.5, 5, 7, 9]})
+    kept = nearkin.fit(table, "y", twins="together").cleaned(drop="duplicate")
+    assert kept["y"].to_list() == [1.5, 2.5, 5, 7, 9]
+
+
 def test_natural_repeats_are_not_duplicates():
     model = nearkin.fit(np.random.default_rng(0).integers(3, size=(500, 3)))
     with pytest.warns(nearkin.NearkinWarning, match="natural repeats"):

@@ -83,6 +83,10 @@ def cleaned(core: Core, found: Any, drop: str | Iterable[str], merge: bool) -> p
         raise InputError(f"There is no stored row with the id {found['id'][int(rows.argmin())]!r}.")
     is_copy = problems.is_in([DUPLICATE, NEAR]).to_numpy()
     is_dropped = problems.is_in(drop).to_numpy() & ~(is_copy & merge)
+    others = stock.rows_of(found["nearest"])
+    if (target := core.recipe.target) is not None:  # With another target, it is another case.
+        targets, originals = stock.frame[target], np.where(others == NO_ROW, rows, others)
+        is_dropped &= ~is_copy | (targets.gather(rows) == targets.gather(originals)).to_numpy()
     kept, heads = np.ones(len(stock.ids), np.bool_), np.arange(len(stock.ids))
     kept[rows[is_dropped]] = False
     if counts := problems.filter(is_dropped).value_counts().sort("problem").rows():
@@ -90,11 +94,10 @@ def cleaned(core: Core, found: Any, drop: str | Iterable[str], merge: bool) -> p
         note(f"Left out rows with these problems: {told}.")
     if not merge:
         # A copy stays if the row that it repeats goes for a fault of its own.
-        others, faulty = stock.rows_of(found["nearest"]), rows[is_dropped & ~is_copy]
+        faulty = rows[is_dropped & ~is_copy]
         heirs = is_dropped & is_copy & np.isin(others, faulty) & ~np.isin(rows, faulty)
         kept[rows[heirs][np.unique(others[heirs], return_index=True)[1]]] = True
         return stock.frame.filter(kept)
-    others = stock.rows_of(found["nearest"])
     is_copy = is_copy & (others != NO_ROW)
     heads[rows[is_copy]] = others[is_copy]
     for _ in range(len(heads).bit_length()):  # A copy's original may be a near copy itself.
