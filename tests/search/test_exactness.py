@@ -86,7 +86,9 @@ def test_k_can_be_every_row(build):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("pattern", ["normal", "small integers", "clusters"])
 def test_batch_threads_and_k_change_nothing(build, metric, pattern):
-    stored, asked = rows_and_queries(pattern, 2, 40_000, 300, 120)
+    # The others need wide rows to share one query among threads. On those a tree rules nothing out.
+    columns = 12 if build.keywords.get("method") == "tree" else 300
+    stored, asked = rows_and_queries(pattern, 2, 40_000, columns, 120)
     index = build(stored, metric=metric)
     together = index.search(asked, 10)
     for threads in (1, 2, 5):
