@@ -69,7 +69,8 @@ class _Sharded(KNeighborsVoter):
         raise NotImplementedError
 
     def _indexed(self, rows: Any, metric: Any, parameters: dict[str, Any]) -> ShardedIndex:
-        return ShardedIndex(rows, recall=self.recall, **index_arguments(metric, parameters))
+        measure = index_arguments(metric, parameters)
+        return ShardedIndex(rows, recall=self.recall, device=self.device, **measure)
 
     def _as_queries(self, X: Any) -> tuple[Any, Any]:
         if X is None:
