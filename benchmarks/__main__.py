@@ -6,7 +6,7 @@ import re
 
 from benchmarks.machine import describe_machine, set_up_libraries
 
-SUITES = ("exact", "shapes", "estimators", "planner", "tables", "gpu")
+SUITES = ("exact", "shapes", "estimators", "planner", "tables")
 
 
 def main() -> None:

@@ -37,11 +37,10 @@ class Case(NamedTuple):
 
     contenders: dict[str, Callable[[], Any]]
     jobs: dict[str, Job]
-    on_processor: bool = True  # If not, resident memory says nothing of it.
 
 
 class Unavailable(Exception):
-    """This machine lacks a case's data or hardware."""
+    """This machine lacks a case's data."""
 
 
 def run_case(name: str, make: Callable[[], Case], rounds: int) -> None:
@@ -78,9 +77,7 @@ def run_case(name: str, make: Callable[[], Case], rounds: int) -> None:
             f"**{seconds[peers[0]] / ours:.1f}x**",
             ", ".join(described[1:]),
             f"{job.products / ours / peak_products_per_second():.0%}" if job.products else "",
-            f"{memory[US]:.0f} / {memory[peers[0]]:.0f}"
-            if job is first and case.on_processor
-            else "",
+            f"{memory[US]:.0f} / {memory[peers[0]]:.0f}" if job is first else "",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
 

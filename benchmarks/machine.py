@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import os
-import sys
 
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 lazy from sklearn.utils.parallel import _get_threadpool_controller
@@ -16,7 +15,7 @@ _AVX2_ALONE = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 _REPORTED = {"numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu"}
-_REPORTED |= {"pykdtree", "rabitqlib", "scann", "hnswlib", "torch", "triton"}
+_REPORTED |= {"pykdtree", "rabitqlib", "scann", "hnswlib"}
 
 
 def set_up_libraries(avx2_alone: bool) -> None:
@@ -49,8 +48,6 @@ def describe_machine() -> str:
         f"{peak_products_per_second() / 1e9:,.0f} billion products a second",
         ", ".join(versions),
     ]
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        lines.append(f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}")
     for pool in threadpool_info():
         kernels = f", {pool['architecture']} kernels" if "architecture" in pool else ""
         lines.append(

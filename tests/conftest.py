@@ -7,7 +7,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nearkin
-from nearkin.search.holders import open_device
 
 settings.register_profile(
     "seeded",
@@ -39,18 +38,7 @@ def page():
         yield browser.new_page()
 
 
-@pytest.fixture(scope="session")
-def gpu():
-    """The name of a real GPU."""
-    try:
-        return open_device("cuda").device
-    except nearkin.InputError as lack:
-        pytest.skip(str(lack))
-
-
-@pytest.fixture(scope="session", params=["auto", "tree", "scan", "sweep", "cuda"])
+@pytest.fixture(scope="session", params=["auto", "tree", "scan", "sweep"])
 def build(request):
     """Builds an `Index`. The tests that take this are the contract, which each method must meet."""
-    if request.param == "cuda":
-        return functools.partial(nearkin.Index, device=request.getfixturevalue("gpu"))
     return functools.partial(nearkin.Index, method=request.param)

@@ -31,10 +31,6 @@ class FileError(InputError):
         return cls(f"Cannot load {path}. {cause}.")
 
 
-class DeviceError(InputError):
-    """A device is unknown, or this machine lacks it. The data is not at fault."""
-
-
 def check_version(version: int, newest: int) -> None:
     """Refuse a file from a later release."""
     if version > newest:

@@ -11,7 +11,7 @@ import typer
 
 import nearkin
 from nearkin.cli.console import speaking, tell
-from nearkin.cli.options import Device, Json, Options, Text, Texts, Where, amounts, items, sharing
+from nearkin.cli.options import Json, Options, Text, Texts, Where, amounts, items, sharing
 from nearkin.errors import InputError, choices
 lazy from nearkin.cli.showing import is_plain_text, show_fields, show_info, show_rows, write_rows
 lazy from nearkin.model.auditing import PROBLEMS
@@ -161,7 +161,6 @@ def predict(
     limits: Annotated[
         Texts, typer.Option(help="Abstain by these: far=0.99,probability=0.8")
     ] = None,
-    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Predict each row of a file, which may be larger than memory. Into a pipe, it writes CSV."""
@@ -170,7 +169,7 @@ def predict(
         if explain and (abstain or limits):
             raise InputError("--explain lists the cases for every row, so it cannot abstain.")
         rows, as_written = nearkin.File(file, **reading()), is_plain_text(output, as_json)
-        batches = nearkin.load(model, device=device).stream(
+        batches = nearkin.load(model).stream(
             rows,
             where,
             "auto" if coverage is None else coverage,
@@ -196,7 +195,6 @@ def similar(
         Texts, typer.Option(help="The stored columns to show. By default, all.")
     ] = None,
     output: _Output = None,
-    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """List the stored rows that are most like others. Into a pipe, it writes CSV."""
@@ -206,8 +204,7 @@ def similar(
             raise InputError("Give one or more ids, or else --all.")
         subject = ids[0] if ids and len(ids) == 1 else ids or None
         shown = columns and items(columns)
-        loaded = nearkin.load(model, device=device)
-        found = loaded.similar(subject, k, where, metric, shown, as_polars=True)
+        found = nearkin.load(model).similar(subject, k, where, metric, shown, as_polars=True)
         show_rows([found], output, as_json)
 
 
@@ -288,7 +285,6 @@ def serve(
     token: Annotated[
         Text, typer.Option(envvar="NEARKIN_TOKEN", help="What clients must send as a bearer token.")
     ] = None,
-    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Answer over HTTP, with a page to try the model on."""
@@ -299,7 +295,7 @@ def serve(
             raise InputError(
                 f"Serving needs {error.name}. Install nearkin with its extra, serve."
             ) from None
-        address, run = listening(model, host, port, writable, token, device)
+        address, run = listening(model, host, port, writable, token)
     if as_json:
         print(json.dumps({"address": address, "writable": writable}), flush=True)
     tell(f"Serving {model} at {address}{'' if writable else ', read-only'}. Ctrl-C stops it.")

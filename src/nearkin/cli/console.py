@@ -12,7 +12,7 @@ lazy from rich import progress as rich
 lazy from rich.console import Console
 
 from nearkin import progress
-from nearkin.errors import DeviceError, InputError, NearkinWarning, printable
+from nearkin.errors import InputError, NearkinWarning, printable
 
 BAD_INPUT = 2
 _PATIENCE = 0.5  # seconds before a bar appears
@@ -41,8 +41,7 @@ def speaking(subject: object) -> Iterator[None]:
                 yield
         except InputError as error:
             names_file = str(error).startswith(("Cannot read", "Cannot load", "Cannot write"))
-            is_whole = names_file or isinstance(error, DeviceError)
-            tell(f"Error: {error}" if is_whole else f"Error in {subject}: {error}")
+            tell(f"Error: {error}" if names_file else f"Error in {subject}: {error}")
             raise typer.Exit(BAD_INPUT) from None
 
 

@@ -20,7 +20,6 @@ Text = str | None
 Texts = list[str] | None
 type Options = Callable[[], dict[str, Any]]  # Calling it parses them, and so may refuse them.
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Device = Annotated[str, typer.Option(help="cpu, or cuda to search on an NVIDIA GPU.")]
 Where = Annotated[Text, typer.Option(help='A SQL condition on the stored rows: "year < 1990".')]
 
 
@@ -86,7 +85,6 @@ def fitting(
     metric: Annotated[str, _option("euclidean, manhattan, gower and others.", _MODEL)] = "auto",
     learn: Annotated[bool, _option("--no-learn promises the plain rule.", _MODEL)] = True,
     recall: Annotated[float, _option("Below 1, search is approximate.", _MODEL)] = 1.0,
-    device: Device = "cpu",
     bandwidth: Annotated[float | None, _option("A kernel's width.", _VOTES)] = None,
     sample_weight: Annotated[
         Text, _option("What multiplies a row's vote.", _VOTES, "COLUMN")

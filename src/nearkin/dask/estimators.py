@@ -69,8 +69,7 @@ class _Sharded(KNeighborsVoter):
         raise NotImplementedError
 
     def _indexed(self, rows: Any, metric: Any, parameters: dict[str, Any]) -> ShardedIndex:
-        measure = index_arguments(metric, parameters)
-        return ShardedIndex(rows, recall=self.recall, device=self.device, **measure)
+        return ShardedIndex(rows, recall=self.recall, **index_arguments(metric, parameters))
 
     def _as_queries(self, X: Any) -> tuple[Any, Any]:
         if X is None:

@@ -15,7 +15,7 @@ from nearkin.learning.adjusting import Adjuster, Poll
 from nearkin.learning.examples import Asked, Examples
 from nearkin.learning.settings import Lesson, Settings
 from nearkin.learning.votes import Votes
-from nearkin.search.mixed import Means, Points
+from nearkin.search.mixed import Points
 from nearkin.search.protocol import EVERY_ROW, Hits
 from nearkin.tables.features import Part
 from nearkin.tables.finders import finder_for
@@ -33,7 +33,6 @@ class Design(NamedTuple):
     votes: Votes
     class_names: list[str]
     recall: float = 1.0
-    device: str = "cpu"
 
 
 class Among(NamedTuple):
@@ -122,12 +121,7 @@ class Cases:
         geometry = settings.scale, settings.metric, settings.lesson.factors
         rows = fitted.asked.encoded, examples.asked.encoded.take(kept)
         self.finder = finder_for(
-            design.parts,
-            design.pca,
-            *geometry,
-            *rows,
-            self.ledger,
-            Means(design.recall, design.device),
+            design.parts, design.pca, *geometry, *rows, self.ledger, design.recall
         )
         self._range = votes.averaged(
             np.array(self._among.ends or (fitted.outcomes.min(), fitted.outcomes.max()))

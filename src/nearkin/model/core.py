@@ -91,9 +91,7 @@ class Core:
         self.classes, self.census = target.classes, census or Census().plus(frame, recipe)
         names = [] if self.classes is None else list(map(label_text, self.classes))
         self.examples = self._examples(target.outcomes, len(names))
-        self.design = Design(
-            self._encoder.parts, recipe.pca, recipe.votes, names, recipe.recall, recipe.device
-        )
+        self.design = Design(self._encoder.parts, recipe.pca, recipe.votes, names, recipe.recall)
         if is_fitting and self.census.weightless == len(frame):
             raise InputError(
                 f"Every weight in {recipe.sample_weight!r} is 0, so no row could vote."

@@ -17,13 +17,12 @@ from nearkin.model import settling
 from nearkin.model.holdings import Holdings
 from nearkin.model.intake import Intake, take_in
 from nearkin.model.keeping import Keeper
-from nearkin.model.model import Model, placed
+from nearkin.model.model import Model
 from nearkin.model.recipe import NO_TASK, Offer, Recipe
 from nearkin.model.roles import Roles, cast_roles
 from nearkin.model.stock import Stock, as_ids
 from nearkin.progress import working
 from nearkin.search.checks import as_recall
-from nearkin.search.holders import open_device
 from nearkin.tables.features import TOKEN_KINDS
 from nearkin.tables.frames import as_frame, free_name, is_pandas
 from nearkin.tables.kinds import declared_columns
@@ -62,7 +61,6 @@ def fit(
     log_target: bool = False,
     learn: bool = True,
     recall: float = 1.0,
-    device: str = "cpu",
 ) -> Model:
     """Store a table's rows, to classify, estimate or recommend from.
 
@@ -102,11 +100,9 @@ def fit(
             probabilities. Each is kept only where it beats the plain rule, which False promises.
         recall: The share of the true neighbours to find, on average. Below 1, a large and wide
             table answers sooner, and `metric="auto"` means "euclidean".
-        device: "cpu", or "cuda" to search on an NVIDIA GPU. The model is the same on both.
     """
     kinds, column_weights = _as_dict(kinds, "kinds"), _as_dict(column_weights, "column_weights")
     recall = as_recall(recall)
-    device = open_device(device, recall).device
     if twins not in TWIN_RULES:
         raise InputError(f"Unknown twins rule {twins!r}. {choices(twins, TWIN_RULES)}")
     if task == "auto" and target is not None and (log_target or average == "median"):
@@ -167,7 +163,6 @@ def fit(
             group=roles.group,
             offer=Offer(roles.possible, declared, tuple(sorted(roles.wanted)), given),
             recall=recall,
-            device=device,
         )
         frame, recipe = settling.with_columns(frame, recipe)
         by_class: Any = {"class_weight": class_weight, "priors": priors, "costs": costs}
@@ -179,7 +174,7 @@ def fit(
         stock = Stock(frame, ids, intake.objects and [intake.objects[row] for row in rows])
         given_rows = len(intake.frame) * (roles.id is None)  # Those set aside had numbers too.
         del intake  # A file's cells take more memory than all the rest.
-        return placed(Keeper(Holdings.fitted(settling.fitted(stock, recipe), given_rows)))
+        return Model(Keeper(Holdings.fitted(settling.fitted(stock, recipe), given_rows)))
 
 
 def _key(key: Any) -> Any:

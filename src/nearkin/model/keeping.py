@@ -18,8 +18,8 @@ from nearkin.model import layout, store
 from nearkin.model.changing import Change
 from nearkin.model.holdings import Holdings
 from nearkin.model.layout import Block, Head
-from nearkin.model.recipe import Supplied
 from nearkin.model.stock import Stock
+from nearkin.voting import Weighting
 
 _LONGEST_TICK = 2.1  # seconds
 
@@ -94,14 +94,14 @@ class FileKeeper(Keeper):
 
     path: Path
 
-    def __init__(self, path: Path, supplied: Supplied) -> None:
-        self.path, self._supplied, self._writer = path, supplied, 0
+    def __init__(self, path: Path, function: Weighting | None) -> None:
+        self.path, self._function, self._writer = path, function, 0
         with store.reading(path), store.transaction(path) as file:
             is_old = layout.version_of(file) < layout.VERSION
         if is_old:
-            store.save(path, store.load(path, supplied))
+            store.save(path, store.load(path, function))
         with store.reading(path), store.transaction(path) as file:
-            self._view = _View.of(*layout.read(file, supplied))
+            self._view = _View.of(*layout.read(file, function))
         self._locks = {}
         self._stamp: Any = None  # of the file, when it was last seen to be as the view has it
 
@@ -186,7 +186,7 @@ class FileKeeper(Keeper):
         with self._lock("reading"):
             if (view := self._view).head != head:
                 changed = self._changed(file, view, head) if head.fit == view.head.fit else None
-                view = self._view = changed or _View.of(*layout.read(file, self._supplied))
+                view = self._view = changed or _View.of(*layout.read(file, self._function))
             return view
 
     def _changed(self, file: sqlite3.Connection, view: _View, head: Head) -> _View | None:

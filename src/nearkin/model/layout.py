@@ -14,9 +14,10 @@ import polars as pl
 from nearkin.errors import InputError, check_version
 from nearkin.model.core import Core, Fit
 from nearkin.model.holdings import Holdings, Progress
-from nearkin.model.recipe import Recipe, Supplied, plain_settings, settings_from
+from nearkin.model.recipe import Recipe, plain_settings, settings_from
 from nearkin.model.stock import Stock
 from nearkin.tables.ledger import Entry, Ledger
+from nearkin.voting import Weighting
 
 VERSION = 2
 _APPLICATION, _PAGE = int.from_bytes(b"nkin"), 4096
@@ -166,7 +167,9 @@ def block_numbers(file: sqlite3.Connection) -> list[int]:
     return [number for (number,) in file.execute("SELECT number FROM blocks ORDER BY place")]
 
 
-def read(file: sqlite3.Connection, supplied: Supplied) -> tuple[Holdings, Head, dict[int, Block]]:
+def read(
+    file: sqlite3.Connection, function: Weighting | None
+) -> tuple[Holdings, Head, dict[int, Block]]:
     """Nothing in the file is used until it has matched its checksum."""
     head = read_head(file)
     records = file.execute("SELECT content, number FROM fit ORDER BY number").fetchall()
@@ -184,7 +187,7 @@ def read(file: sqlite3.Connection, supplied: Supplied) -> tuple[Holdings, Head, 
         name: tuple(_unpacked(next(contents), form) for form in forms)
         for name, forms in manifest["derived"].items()
     }
-    fit = Fit(*_chosen(manifest, supplied), Ledger(entries))
+    fit = Fit(*_chosen(manifest, function), Ledger(entries))
     return (
         Holdings.of(stock_of(tables.values(), manifest["names"]), fit, head.progress),
         head,
@@ -192,14 +195,14 @@ def read(file: sqlite3.Connection, supplied: Supplied) -> tuple[Holdings, Head, 
     )
 
 
-def read_first_format(file: sqlite3.Connection, supplied: Supplied) -> Holdings:
+def read_first_format(file: sqlite3.Connection, function: Weighting | None) -> Holdings:
     """It holds nothing derived from the rows, but its rows are the fitted ones."""
     manifest = _checked_json(file, "manifest")
     blocks = file.execute("SELECT arrow, number FROM blocks ORDER BY number").fetchall()
     if (manifest["version"], manifest["blocks"]) != (1, total(_digest(*each) for each in blocks)):
         raise InputError(DAMAGED)
     stock = stock_of((pl.read_ipc(arrow) for arrow, _ in blocks), manifest["names"])
-    recipe, settings = _chosen(manifest, supplied)
+    recipe, settings = _chosen(manifest, function)
     return Holdings.fitted(Core(stock, recipe, Fit(recipe, settings, Ledger())))
 
 
@@ -244,8 +247,8 @@ def _unpacked(content: bytes, form: Any) -> Any:
     return planes.T.copy().view(form[0]).reshape(form[1])
 
 
-def _chosen(manifest: Any, supplied: Supplied) -> tuple[Recipe, Any]:
-    plain, chosen, (function, device) = manifest["recipe"], manifest["settings"], supplied
+def _chosen(manifest: Any, function: Weighting | None) -> tuple[Recipe, Any]:
+    plain, chosen = manifest["recipe"], manifest["settings"]
     weights = plain["candidates"]["weights"]
     if (_FUNCTION in weights) != callable(function):
         raise InputError(
@@ -256,7 +259,7 @@ def _chosen(manifest: Any, supplied: Supplied) -> tuple[Recipe, Any]:
         )
     weights[:] = [function if each == _FUNCTION else each for each in weights]
     chosen["weights"] = function if chosen["weights"] == _FUNCTION else chosen["weights"]
-    return Recipe.from_plain(plain | {"device": device}), settings_from(chosen)
+    return Recipe.from_plain(plain), settings_from(chosen)
 
 
 def _checked_json(file: sqlite3.Connection, table: str) -> Any:

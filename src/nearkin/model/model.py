@@ -18,12 +18,10 @@ from nearkin.model.explaining import explanations
 from nearkin.model.holdings import Holdings
 from nearkin.model.keeping import FileKeeper, Keeper
 from nearkin.model.predicting import Request, lone_prediction, predictions
-from nearkin.model.recipe import Supplied
 from nearkin.model.recommending import Recommender, beside, core_for
 from nearkin.model.stock import ID_TYPES
 from nearkin.progress import working
 from nearkin.report import Report
-from nearkin.search.holders import open_device
 from nearkin.tables.finders import scale_under
 from nearkin.tables.frames import as_frame, as_row, fields_of, free_name, is_pandas, to_pandas
 from nearkin.tables.reading import whole_numbers
@@ -114,11 +112,6 @@ class Model:
     def metric(self) -> str:
         """The distance between scaled rows."""
         return self._held.fit.settings.metric
-
-    @property
-    def device(self) -> str:
-        """The name of the device that it was given to search on."""
-        return self._held.recipe.device
 
     def predict(
         self,
@@ -425,34 +418,16 @@ def _refitted(held: Holdings) -> Holdings:
     return Holdings.fitted(settling.refitted(held.stock(), held.recipe), held.progress.next_id)
 
 
-def load(
-    path: str | os.PathLike[str], *, weights: Weighting | None = None, device: str = "cpu"
-) -> Model:
+def load(path: str | os.PathLike[str], *, weights: Weighting | None = None) -> Model:
     """Read a saved model into memory. The file changes only on `save`, and no code in it is run.
 
     Args:
         path: The file.
         weights: The function that the model was fitted with, if it had one.
-        device: Where to search. A file is the same whichever device fitted it.
     """
-    supplied = Supplied(weights, open_device(device).device)
-    return placed(Keeper(store.load(store.located(path), supplied)))
+    return Model(Keeper(store.load(store.located(path), weights)))
 
 
-def open(
-    path: str | os.PathLike[str], *, weights: Weighting | None = None, device: str = "cpu"
-) -> Model:
+def open(path: str | os.PathLike[str], *, weights: Weighting | None = None) -> Model:
     """Like `load`, but live: each change is in the file when its call returns."""
-    supplied = Supplied(weights, open_device(device).device)
-    return placed(FileKeeper(store.located(path), supplied))
-
-
-def placed(keeper: Keeper) -> Model:
-    """Give a model, and say if it cannot use the GPU that it was given."""
-    model = Model(keeper)
-    if model.device != "cpu" and keeper.current().any_core().cases.finder.means.device == "cpu":
-        note(
-            f"Under the metric {model.metric!r}, this model searches on the processor. "
-            "For the GPU, fit it with the metric 'euclidean'."
-        )
-    return model
+    return Model(FileKeeper(store.located(path), weights))

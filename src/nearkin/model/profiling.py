@@ -18,7 +18,6 @@ from nearkin.model import store
 from nearkin.model.core import Core
 from nearkin.model.keeping import FileKeeper, Keeper
 from nearkin.model.model import Model
-from nearkin.model.recipe import Supplied
 from nearkin.progress import working
 
 _MOST_CALLS, _FEWEST_CALLS, _PATIENCE = 500, 20, 3.0  # seconds
@@ -37,7 +36,7 @@ def measurements(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def _measure(path: Path) -> dict[str, Any]:
     start = time.perf_counter()
-    held = store.load(path, Supplied())
+    held = store.load(path, None)
     load, model, core = time.perf_counter() - start, Model(Keeper(held)), held.whole()
     rows = core.stock.frame[np.random.default_rng(0).permutation(len(held))[:_BATCH]]
     ask: Any = model.predict if model.target else functools.partial(model.similar, k=_LISTED)
@@ -63,8 +62,7 @@ def _measure(path: Path) -> dict[str, Any]:
     beside = path.parent if os.access(path.parent, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix=".nearkin-", dir=beside) as folder:
         store.save(copy := Path(folder) / "copy", held)
-        live = Model(FileKeeper(copy, Supplied()))
-        return figures | _changes(live, rows[:_CHANGES], held.recipe.id)
+        return figures | _changes(Model(FileKeeper(copy, None)), rows[:_CHANGES], held.recipe.id)
 
 
 def _recall(core: Core, rows: pl.DataFrame) -> float:

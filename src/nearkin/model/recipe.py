@@ -7,7 +7,6 @@ from nearkin.learning.votes import Votes
 from nearkin.search.checks import MOST_ROWS, as_k
 from nearkin.tables.features import Column
 from nearkin.tables.reading import Spelling
-from nearkin.voting import Weighting
 
 NO_TASK = "similar"
 
@@ -19,13 +18,6 @@ class Offer(NamedTuple):
     declared: tuple[Column, ...]
     wanted: tuple[str, ...]
     weights: tuple[tuple[Any, float], ...]  # by a name, or a tuple of them
-
-
-class Supplied(NamedTuple):
-    """What a file does not hold, and whoever opens it gives."""
-
-    function: Weighting | None = None  # for weights
-    device: str = "cpu"
 
 
 class Recipe(NamedTuple):
@@ -51,19 +43,16 @@ class Recipe(NamedTuple):
     group: str | None
     offer: Offer
     recall: float = 1.0
-    device: str = "cpu"
 
     def to_plain(self) -> dict[str, Any]:
-        """Give dicts and lists, with every field by name but the device."""
+        """Give dicts and lists, with every field by name."""
         named: Any = {
             name: getattr(self, name)._asdict() for name in ("votes", "candidates", "spelling")
         }
         del named["candidates"]["lesson"]
         declared = [each._asdict() for each in self.offer.declared]
         named["offer"] = self.offer._asdict() | {"declared": declared}
-        plain = {**self._asdict(), **named, "columns": [each._asdict() for each in self.columns]}
-        del plain["device"]
-        return plain
+        return {**self._asdict(), **named, "columns": [each._asdict() for each in self.columns]}
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Recipe:

@@ -13,7 +13,7 @@ from nearkin.drafts import clear_drafts, replacing
 from nearkin.errors import FileError, InputError
 from nearkin.model import layout
 from nearkin.model.holdings import Holdings
-from nearkin.model.recipe import Supplied
+from nearkin.voting import Weighting
 
 _PATIENCE = 3600  # seconds: another writer may be refitting
 _FAULTS = OSError, sqlite3.Error, zlib.error, MemoryError, pl.exceptions.PolarsError
@@ -67,12 +67,12 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
         raise FileError(f"Cannot write {path}. {str(error).capitalize()}.") from error
 
 
-def load(path: Path, supplied: Supplied) -> Holdings:
+def load(path: Path, function: Weighting | None) -> Holdings:
     """Read a file of any format."""
     with reading(path), transaction(path) as file:
         if layout.version_of(file) == 1:
-            return layout.read_first_format(file, supplied)
-        return layout.read(file, supplied)[0]
+            return layout.read_first_format(file, function)
+        return layout.read(file, function)[0]
 
 
 def save(path: Path, held: Holdings) -> None:

@@ -17,7 +17,6 @@ from nearkin.kernels.matrix import READABLE
 from nearkin.kernels.threads import thread_limit
 from nearkin.neighbors.arguments import METRIC_NAMES, effective_metric, index_arguments
 from nearkin.neighbors.precomputed import Precomputed
-from nearkin.search.checks import from_card, is_on_card
 from nearkin.search.index import Index
 
 NO_TARGETS = "no_validation"  # as `validate_data` spells it
@@ -36,7 +35,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         "metric": [StrOptions(METRIC_NAMES), callable, DistanceMetric],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
-        "device": [object],  # `Index` names what is wrong with one.
         "class_weight": [StrOptions({"balanced"}), dict, list, None],
         "tie_break": [StrOptions({"label", "nearest"})],
         "outlier_label": [Integral, str, "array-like", None],
@@ -49,7 +47,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     radius: Any = None  # scikit-learn gives every estimator both of these.
     n_neighbors: Any = None
     recall = 1.0  # A search by radius is always exact.
-    device = "cpu"
 
     def _take(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()`, each under its own name."""
@@ -76,19 +73,16 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         X = X._index.rows if isinstance(X, NeighborsBase) else X
         supervised = y is not NO_TARGETS
         options = {"multi_output": True} if supervised else {}
-        # scikit-learn cannot read rows on a card, so it checks a blank of their shape.
-        seen = np.broadcast_to(0.0, X.shape) if is_on_card(X) else X
         checked = validate_data(
             self,
-            seen,
-            from_card(y),
+            X,
+            y,
             afresh,
             accept_sparse="csr",
             ensure_all_finite=False,
             **options,
         )
-        rows, targets = checked if supervised else (checked, None)
-        return rows if seen is X else X, targets
+        return checked if supervised else (checked, None)
 
     def _store(self, rows: Any, afresh: bool = True) -> None:
         """Index checked rows, in place of any others or after them."""
@@ -103,12 +97,9 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
     def _indexed(self, rows: Any, metric: Any, parameters: dict[str, Any]) -> Any:
         if metric != "precomputed":
-            measure = index_arguments(metric, parameters)
-            return Index(rows, recall=self.recall, device=self.device, **measure)
+            return Index(rows, recall=self.recall, **index_arguments(metric, parameters))
         if self.recall < 1:
             raise InputError("Precomputed distances have no approximate form. Leave recall at 1.")
-        if self.device != "cpu":
-            raise InputError("Precomputed distances are ranked on the device 'cpu' only.")
         return Precomputed(rows)
 
     def _as_queries(self, X: Any) -> tuple[Any, Any]:
@@ -130,9 +121,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         is_plain = type(values) is np.ndarray and values.ndim == 2 and values.dtype in READABLE
         if is_plain and len(values) and values.shape[1] == self.n_features_in_:
             return values, None
-        if is_on_card(X):
-            validate_data(self, np.broadcast_to(0.0, X.shape), reset=False, ensure_all_finite=False)
-            return X, None
         checked = validate_data(self, X, reset=False, accept_sparse="csr", ensure_all_finite=False)
         return checked, None
 

@@ -164,7 +164,6 @@ class KNeighborsClassifier(_Classifier, KNeighborsVoter):
         class_weight: What each class's votes are multiplied by: a dict, or "balanced".
         tie_break: A tied vote goes to the smaller "label", or to the "nearest" neighbour's class.
         recall: The share of the true neighbours to find, on average, as for `Index`.
-        device: "cpu", or "cuda" for an NVIDIA GPU.
     """
 
     def __init__(
@@ -181,7 +180,6 @@ class KNeighborsClassifier(_Classifier, KNeighborsVoter):
         metric_params: dict[str, Any] | None = None,
         recall: float = 1.0,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 
@@ -203,7 +201,6 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoter):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 

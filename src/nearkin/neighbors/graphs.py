@@ -39,7 +39,6 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         recall: float = 1.0,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 
@@ -62,7 +61,6 @@ class RadiusNeighborsTransformer(_Transformer, RadiusNeighborsBase):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 
@@ -83,10 +81,9 @@ def kneighbors_graph(
     include_self: bool | str = False,
     recall: float = 1.0,
     n_jobs: int | None = None,
-    device: str = "cpu",
 ) -> Any:
     """Give the graph from each row to its k nearest. `X` may be a fitted estimator."""
-    fitted = _fitted(X, n_jobs, recall, device, metric=metric, p=p, metric_params=metric_params)
+    fitted = _fitted(X, n_jobs, recall, metric=metric, p=p, metric_params=metric_params)
     return fitted.kneighbors_graph(_queries(fitted, include_self, mode), n_neighbors, mode)
 
 
@@ -101,17 +98,16 @@ def radius_neighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
-    device: str = "cpu",
 ) -> Any:
     """Give the graph from each row to those within a radius. `X` may be a fitted estimator."""
-    fitted = _fitted(X, n_jobs, 1.0, device, metric=metric, p=p, metric_params=metric_params)
+    fitted = _fitted(X, n_jobs, 1.0, metric=metric, p=p, metric_params=metric_params)
     return fitted.radius_neighbors_graph(_queries(fitted, include_self, mode), radius, mode)
 
 
-def _fitted(X: Any, n_jobs: int | None, recall: float, device: str, **measure: Any) -> Any:
+def _fitted(X: Any, n_jobs: int | None, recall: float, **measure: Any) -> Any:
     if not isinstance(X, NeighborsBase):
         # Without their column names, as the stored rows will be the queries.
-        fitted = NearestNeighbors(n_jobs=n_jobs, recall=recall, device=device, **measure).fit(X)
+        fitted = NearestNeighbors(n_jobs=n_jobs, recall=recall, **measure).fit(X)
         fitted.__dict__.pop("feature_names_in_", None)
         return fitted
     for name, value in measure.items():

@@ -41,7 +41,6 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         recall: float = 1.0,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 

@@ -60,7 +60,6 @@ class KNeighborsRegressor(_Regressor, KNeighborsVoter):
         metric_params: dict[str, Any] | None = None,
         recall: float = 1.0,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 
@@ -79,6 +78,5 @@ class RadiusNeighborsRegressor(_Regressor, RadiusVoter):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())

@@ -9,12 +9,11 @@ from nearkin import voting
 from nearkin.errors import InputError
 from nearkin.neighbors.base import NeighborsBase
 from nearkin.neighbors.queries import KNeighborsBase, RadiusNeighborsBase, as_objects
-from nearkin.search.checks import from_card
 from nearkin.search.radius import Lists
 
 
 def _as_votes(sample_weight: Any, rows: int) -> NDArray[np.float64]:
-    given = 1 if sample_weight is None else from_card(sample_weight)
+    given = 1 if sample_weight is None else sample_weight
     votes = np.full(rows, given, np.float64) if np.isscalar(given) else np.array(given, np.float64)
     if votes.shape != (rows,):
         raise InputError(f"sample_weight has the shape {votes.shape}, but there are {rows:,} rows.")

@@ -20,7 +20,6 @@ class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         recall: float = 1.0,
         n_jobs: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._take(locals())
 

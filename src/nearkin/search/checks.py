@@ -14,15 +14,6 @@ from nearkin.search.protocol import EVERY_ROW, Eligibility
 
 MOST_ROWS = 2**31 - 1
 MOST_PADDED_K = 1_000_000  # k may pass the row count, but not by enough to be a slip
-_ON_CARD = 2, 13  # DLPack's numbers for CUDA memory, plain and managed
-
-
-def is_on_card(values: Any) -> bool:
-    """Tell whether this is an array in a GPU's memory, from any library."""
-    try:
-        return bool(values.__dlpack_device__()[0] in _ON_CARD)
-    except AttributeError, TypeError, ValueError:
-        return False
 
 
 def is_sparse(values: Any) -> bool:
@@ -30,17 +21,10 @@ def is_sparse(values: Any) -> bool:
     return hasattr(values, "tocsr")
 
 
-def from_card(values: Any) -> Any:
-    """Copy an array from a GPU's memory. Anything else is given back."""
-    return np.from_dlpack(values, device="cpu") if is_on_card(values) else values
-
-
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """Give an array of a type that kernels read, without a copy if it already is one."""
     if type(values) is np.ndarray and values.dtype in READABLE:
         return values
-    if is_on_card(values):
-        raise InputError(f"The {name} are on a GPU. Use the device 'cuda', or copy them from it.")
     if is_sparse(values):
         values = cast(Any, values).toarray()  # They are to meet dense rows.
     if np.ma.is_masked(values):
@@ -176,7 +160,7 @@ def as_chunks(chunks: Iterable[ArrayLike]) -> Iterator[NDArray[Any]]:
 
 def as_radii(radius: ArrayLike, queries: int, metric: Metric) -> NDArray[np.float64]:
     """Give a radius for each query, from one for all or one for each."""
-    radii = as_numbers(from_card(radius), "radii").astype(np.float64)
+    radii = as_numbers(radius, "radii").astype(np.float64)
     if radii.shape not in ((), (queries,)):
         raise InputError(f"Give one radius, or one for each of the {queries:,} queries.")
     bad = np.isnan(radii) | ((radii < 0) & (not metric.can_be_negative))
@@ -188,7 +172,7 @@ def as_radii(radius: ArrayLike, queries: int, metric: Metric) -> NDArray[np.floa
 def as_id_list(values: Any, name: str) -> NDArray[np.int64]:
     """Give a fresh one-dimensional int64 array."""
     unlisted = isinstance(values, Set | ValuesView | Iterator)
-    array = np.atleast_1d(list(values) if unlisted else from_card(values))
+    array = np.atleast_1d(list(values) if unlisted else values)
     if array.size and array.dtype.kind not in "iu":
         cure = " For a mask, pass np.flatnonzero(mask)." if array.dtype.kind == "b" else ""
         raise InputError(f"{name} must hold whole-number ids, not {array.dtype}.{cure}")

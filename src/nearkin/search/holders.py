@@ -1,19 +1,14 @@
 """How an index holds its rows, and builds a method for them."""
 
-import importlib.util
-import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.errors import DeviceError, note
 from nearkin.metrics import Metric
 from nearkin.search import checks
 from nearkin.search.planner import Planned
 from nearkin.search.protocol import PlannedMethod
-lazy from nearkin.search.cuda.card import open_card
-lazy from nearkin.search.cuda.holder import CardHolder
 
 type Array = Any  # NumPy's, or whatever another holder keeps
 type Arrays = dict[str, NDArray[Any]]
@@ -23,7 +18,6 @@ type Piece = tuple[Array, NDArray[np.bool_] | None]  # rows, and which to take i
 class Holder:
     """Holds dense rows. A subclass holds another kind."""
 
-    device = "cpu"
     most_columns = 1_000_000
     unplanned = "sweep"  # the method that is quickest to build
     build_cost = 1  # beside an exact method's
@@ -42,10 +36,6 @@ class Holder:
         kept = np.array(rows, order="C") if copy else rows.view()
         kept.flags.writeable = False
         return kept
-
-    def on_host(self, array: Array) -> NDArray[Any]:
-        """Give an array in the processor's memory."""
-        return array
 
     def like(self, rows: Array, others: Array) -> Array:
         """Give rows in the type of others, if that changes no value."""
@@ -89,30 +79,3 @@ class Holder:
         `found` is what an approximate method kept of its building.
         """
         return Planned(metric, rows, ids, wanted)
-
-
-def open_device(name: Any, recall: float = 1.0) -> Holder:
-    """Find the device that a user names, or say what it lacks."""
-    if (name := str(name)) == "cpu":  # `torch.device` reads as its name too.
-        return Holder()
-    if not (match := re.fullmatch(r"cuda(?::([0-9]{1,2}))?", name)):
-        raise DeviceError(
-            f"Unknown device {name!r}. Use 'cpu', 'cuda', or a card such as 'cuda:1'."
-        )
-    if recall < 1:
-        raise DeviceError("A GPU searches exactly. Leave recall at 1, or use the device 'cpu'.")
-    if missing := [each for each in ("torch", "triton") if not importlib.util.find_spec(each)]:
-        raise DeviceError(
-            f"The device {name!r} needs {' and '.join(missing)}. "
-            "Install nearkin's extra 'gpu', or use the device 'cpu'."
-        )
-    return CardHolder(name, open_card(int(match[1]) if match[1] else None))
-
-
-def device_at_hand(name: str) -> str:
-    """Give the device that a pickle names or, if this machine lacks it, the processor."""
-    try:
-        return open_device(name).device
-    except DeviceError as lack:
-        note(f"Searches will run on the processor, with the same answers. {lack}")
-        return "cpu"

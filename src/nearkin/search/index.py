@@ -13,7 +13,7 @@ from nearkin.errors import FileError, InputError
 from nearkin.metrics import Choice, Metric, metric_named
 from nearkin.search import approximation, checks, states
 from nearkin.search.cells.holder import CellsHolder
-from nearkin.search.holders import Array, Holder, device_at_hand, open_device
+from nearkin.search.holders import Array, Holder
 from nearkin.search.pieces import WORTH_BUILDING
 from nearkin.search.protocol import EVERY_ROW, Eligibility, Hits, Plan, padded_hits
 from nearkin.search.radius import Neighbours, within
@@ -29,7 +29,7 @@ class Index:
     """Nearest-neighbour search over rows of numbers: exact, unless a lower recall is asked for.
 
     Exact neighbours are those of a float64 computation, whatever the input's type, the batch, the
-    number of threads, the method or the device. Any number of threads may use an index at once,
+    number of threads or the method. Any number of threads may use an index at once,
     and a search sees it as it was before a change or after.
 
     Args:
@@ -42,7 +42,6 @@ class Index:
         metric_params: The metric's other parameters, such as V or VI.
         method: "tree", "scan", "sweep" or (for a recall below 1) "cells", to overrule the planner.
         copy: If False, borrow `X`, which must then stay unchanged (and, if mapped, open).
-        device: "cpu", or "cuda" for an NVIDIA GPU, which also takes arrays that are on it.
     """
 
     def __init__(
@@ -57,10 +56,8 @@ class Index:
         metric_params: dict[str, Any] | None = None,
         method: str = "auto",
         copy: bool = True,
-        device: str = "cpu",
     ) -> None:
-        choice = Choice.of(metric, p, weights, metric_params)
-        holder = _holder_for(X, recall, device)
+        choice, holder = Choice.of(metric, p, weights, metric_params), _holder_for(X, recall)
         rows = holder.as_numbers(X, "rows")
         checks.check_shape(rows)
         checks.check_size(rows.shape[0], rows.shape[1], holder.most_columns)
@@ -73,7 +70,7 @@ class Index:
 
         The options are `Index`'s. TMPDIR names the file's folder.
         """
-        open_device(options.get("device", "cpu"), checks.as_recall(options.get("recall", 1.0)))
+        checks.as_recall(options.get("recall", 1.0))
         options["copy"] = False
         return cls(spooled(checks.as_chunks(chunks)), **options)
 
@@ -94,9 +91,7 @@ class Index:
         return any(len(part.places(np.array([id], np.int64))) for part in self._held.parts)
 
     def __repr__(self) -> str:
-        size = f"{len(self):,} rows, {self.columns:,} columns"
-        where = "" if self.device == "cpu" else f", on {self.device}"
-        return f"<nearkin.Index: {size}, {self.metric}{where}>"
+        return f"<nearkin.Index: {len(self):,} rows, {self.columns:,} columns, {self.metric}>"
 
     def __getstate__(self) -> State:
         # A method's layout suits this machine and holds addresses, so it is built anew.
@@ -106,12 +101,11 @@ class Index:
                 held = self._held = self._held.purged()
             kept = approximation.kept_of(held)
         rows = held.rows(self._columns)
-        return State(self._choice, held.wanted, rows, held.ids(), held.next_id, kept, self.device)
+        return State(self._choice, held.wanted, rows, held.ids(), held.next_id, kept)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        choice, method, rows, ids, next_id, kept, device = State(*state)
-        holder = _holder_for(rows, kept.recall if kept else 1.0, device_at_hand(device))
-        method = method if holder.device == "cpu" else "auto"
+        choice, method, rows, ids, next_id, kept = State(*state)
+        holder = _holder_for(rows, kept.recall if kept else 1.0)
         self._begin(choice, holder, method, rows)
         self._held = self._held._replace(next_id=next_id)
         if kept:
@@ -131,7 +125,6 @@ class Index:
         mmap: bool = False,
         metric: Callable[..., float] | None = None,
         metric_params: dict[str, Any] | None = None,
-        device: str = "cpu",
     ) -> Index:
         """Read a saved index. No code in the file is run.
 
@@ -140,12 +133,10 @@ class Index:
             mmap: Leave dense rows in the file, which may be replaced but not changed meanwhile.
             metric: The function that the index was built with, if it had one.
             metric_params: That function's.
-            device: Where to search. A file is the same whichever device saved it.
         """
-        device = open_device(device).device
         state, index = states.read(path, mmap, metric, metric_params), cls.__new__(cls)
         try:
-            index.__setstate__(state._replace(device=device))
+            index.__setstate__(state)
         except (ValueError, TypeError, LookupError) as error:
             raise FileError.loading(path, error) from error
         return index
@@ -164,11 +155,6 @@ class Index:
     def recall(self) -> float:
         """The share of the true neighbours that was asked for."""
         return self._held.holder.recall
-
-    @property
-    def device(self) -> str:
-        """The name of the device that searches."""
-        return self._held.holder.device
 
     @property
     def plan(self) -> Plan:
@@ -314,21 +300,19 @@ class Index:
             return kept[3]
         rows = held.rows(self._columns) if _is_estimated(choice) else queries
         created = _created(_completed(choice, held.holder, rows), rows)
-        other = held.under(created, held.holder.unplanned if is_few else "auto")
+        other = held.under(created, "sweep" if is_few else "auto")
         if not callable(metric):  # A function may read global variables that have changed.
             self._other = held, choice, is_few, other
         return other
 
 
-def _holder_for(rows: Any, recall: float, device: str) -> Holder:
-    holder = open_device(device, recall := checks.as_recall(recall))
-    if not checks.is_sparse(rows):
-        return holder if recall == 1 else CellsHolder(recall)
-    if recall < 1:
+def _holder_for(rows: Any, recall: float) -> Holder:
+    is_sparse = checks.is_sparse(rows)
+    if (recall := checks.as_recall(recall)) == 1:
+        return holder_of(is_sparse)
+    if is_sparse:
         raise InputError("Sparse rows have no approximate search. Leave recall at 1.")
-    if holder.device != "cpu":
-        raise InputError("Sparse rows are searched on the device 'cpu' only.")
-    return holder_of(is_sparse=True)
+    return CellsHolder(recall)
 
 
 def _is_estimated(choice: Choice) -> bool:
@@ -341,7 +325,7 @@ def _completed(choice: Choice, holder: Holder, rows: Array) -> Choice:
     if not rows.shape[0]:
         raise InputError(f"The metric {choice.name!r} needs rows to estimate its parameters from.")
     holder.check_values(rows, Metric(), "rows")
-    return choice.completed(holder.on_host(rows))
+    return choice.completed(rows)
 
 
 def _created(choice: Choice, rows: Array) -> Metric:

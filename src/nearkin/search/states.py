@@ -24,7 +24,6 @@ class State(NamedTuple):
     ids: NDArray[np.int64]
     next_id: int
     kept: Kept | None = None  # if it is approximate
-    device: str = "cpu"  # A pickle keeps it, and a file does not.
 
 
 def holder_of(is_sparse: bool) -> Holder:
@@ -36,7 +35,7 @@ def holder_of(is_sparse: bool) -> Holder:
 
 def write(path: str | os.PathLike[str], state: State) -> None:
     """Replace the file at once, or leave it as it was."""
-    (name, parameters), method, rows, ids, next_id, kept, _ = state
+    (name, parameters), method, rows, ids, next_id, kept = state
     arrays = {"ids": ids} | holder_of(checks.is_sparse(rows)).as_arrays(rows)
     if not callable(name):
         arrays |= {f"parameter {key}": np.array(each, float) for key, each in parameters.items()}

@@ -15,7 +15,7 @@ _SHORTEST_TOKEN = 16
 
 
 def listening(
-    path: Path, host: str, port: int, writable: bool, token: str | None, device: str
+    path: Path, host: str, port: int, writable: bool, token: str | None
 ) -> tuple[str, Callable[[], None]]:
     """Give the address, and a function that serves there until it is interrupted."""
     try:
@@ -27,7 +27,7 @@ def listening(
             f"Other machines can reach {host}, so it needs a token of at least {_SHORTEST_TOKEN} "
             "characters. Set NEARKIN_TOKEN, or give --token."
         )
-    app = app_for(nearkin.open(path, device=device), writable=writable, token=token)
+    app = app_for(nearkin.open(path), writable=writable, token=token)
     try:
         listener = socket.create_server(address[:2], family=family, backlog=2048)
     except OSError as error:

@@ -10,10 +10,10 @@ from nearkin.errors import InputError, choices
 from nearkin.kernels.moments import moments_of
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics import METRICS
-from nearkin.metrics.cosine import Cosine
 from nearkin.metrics.euclidean import Euclidean
 from nearkin.metrics.minkowski import Manhattan
-from nearkin.search.mixed import Means, MixedSearch, Points
+from nearkin.search.index import Index
+from nearkin.search.mixed import MixedSearch, Points
 from nearkin.search.mixed.refining import terms_between
 from nearkin.search.protocol import Eligibility, Hits
 from nearkin.search.ties import nearest_with_ties
@@ -24,7 +24,6 @@ from nearkin.tables.space import Shape, Space
 
 GOWER = "gower"
 _POWERS: dict[Any, int] = {Euclidean: 2, Manhattan: 1}
-_ON_GPU = Euclidean, Cosine
 _MANY_LEVELS = 500
 _CURE = "Use the metric 'euclidean', 'manhattan' or 'gower'."
 
@@ -57,9 +56,9 @@ class Finder:
     """Sums a term for each column. The space suits the `fitted` rows."""
 
     def __init__(
-        self, shape: Shape, fitted: Encoded, searched: Encoded, ledger: Ledger, means: Means
+        self, shape: Shape, fitted: Encoded, searched: Encoded, ledger: Ledger, recall: float
     ) -> None:
-        self.space, self.means = Space(shape, fitted, ledger), means
+        self.space, self._recall = Space(shape, fitted, ledger), recall
         self.points = self.space.points(searched, are_queries=False)
         self._searches: dict[bool, MixedSearch] = {}
 
@@ -77,7 +76,7 @@ class Finder:
         )
         if is_ranked not in self._searches:
             self._searches[is_ranked] = MixedSearch(
-                space.terms, self.points, space.tokens, ranks if is_ranked else None, self.means
+                space.terms, self.points, space.tokens, ranks if is_ranked else None, self._recall
             )
         return self._searches[is_ranked].nearest_with_ties(asked, k, rules)
 
@@ -119,9 +118,9 @@ class _WholeRowFinder(Finder):
         fitted: Encoded,
         searched: Encoded,
         ledger: Ledger,
-        means: Means,
+        recall: float,
     ) -> None:
-        super().__init__(shape, fitted, searched, ledger, means)
+        super().__init__(shape, fitted, searched, ledger, recall)
         self._metric, values = metric, self.space.points(fitted, are_queries=False).values
         scale = shape.scale if METRICS[metric].measures_from_origin else "robust"
         entry = ledger(
@@ -131,7 +130,7 @@ class _WholeRowFinder(Finder):
         for part in self.space.parts:
             if part.column.kind in ("vector", "components") or shape.scale in ("none", "rank"):
                 self._centres[part.slots] = 0
-        self._index = means.indexed(self._vectors(self.points), metric)
+        self._index = Index(self._vectors(self.points), metric=metric, recall=recall, copy=False)
 
     def nearest(
         self, asked: Points, k: int, rules: Eligibility, ranks: NDArray[np.int64] | None
@@ -161,7 +160,7 @@ def finder_for(
     fitted: Encoded,
     searched: Encoded,
     ledger: Ledger,
-    means: Means,
+    recall: float,
 ) -> Finder:
     """Fit a space to some rows, and make the same or others ready to search."""
     kinds, kind = {part.column.kind for part in parts}, METRICS.get(metric)
@@ -177,16 +176,13 @@ def finder_for(
         pca,
         emphasis,
     )
-    if is_mean or not has_approximate_form(metric):
-        means = means._replace(recall=1.0)
-    if is_mean or kind not in _ON_GPU:
-        means = means._replace(device="cpu")
+    recall = recall if has_approximate_form(metric) and not is_mean else 1.0
     if is_mean or kind in _POWERS:
-        return Finder(shape, fitted, searched, ledger, means)
+        return Finder(shape, fitted, searched, ledger, recall)
     for part in parts:
         if part.levels > 2 or part.column.kind in ("place", *TOKEN_KINDS):
             raise InputError(
                 f"The metric {metric!r} needs numbers, but {part.column.name!r} is of the kind "
                 f"{part.column.kind}. {_CURE}"
             )
-    return _WholeRowFinder(metric, shape, fitted, searched, ledger, means)
+    return _WholeRowFinder(metric, shape, fitted, searched, ledger, recall)

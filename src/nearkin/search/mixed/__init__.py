@@ -1,7 +1,6 @@
 """Exact search among the rows of a table, under `metrics.mixed`."""
 
-from nearkin.search.mixed.means import Means
 from nearkin.search.mixed.method import MixedSearch
 from nearkin.search.mixed.points import Lines, Points
 
-__all__ = ["Lines", "Means", "MixedSearch", "Points"]
+__all__ = ["Lines", "MixedSearch", "Points"]

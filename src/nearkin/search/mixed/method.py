@@ -14,7 +14,6 @@ from nearkin.search.bytescan import ByteScan
 from nearkin.search.cells.holder import FEWEST_ROWS
 from nearkin.search.index import Index
 from nearkin.search.mixed.embedding import Embedding, embed, fit_embedding
-from nearkin.search.mixed.means import EXACTLY_HERE, Means
 from nearkin.search.mixed.points import NO_LINES, Lines, Points, postings_of
 from nearkin.search.mixed.refining import Leads, Stored, refine
 from nearkin.search.protocol import Eligibility, Hits, blank_hits
@@ -55,16 +54,14 @@ class MixedSearch:
         points: Points,
         tokens: int,
         ranks: NDArray[np.int64] | None = None,
-        means: Means = EXACTLY_HERE,
+        recall: float = 1.0,
     ) -> None:
         postings = postings_of(points, tokens) if tokens else NO_LINES
         self._stored, self._count = Stored(terms, points, postings, NO_LINES), len(points.values)
         self._ranks, self._by_rank = ranks, None if ranks is None else np.argsort(ranks)
         self._names = names_of(np.arange(self._count) if ranks is None else ranks)
         self._is_small = self._count * (points.values.shape[1] + 32) <= _SMALL_TABLE
-        self._means = EXACTLY_HERE if self._is_small else means
-        if self._count < FEWEST_ROWS:
-            self._means = self._means._replace(recall=1.0)
+        self._recall = 1.0 if self._is_small or self._count < FEWEST_ROWS else recall
         self._whole_span = np.array([[0, self._count]])
         self._pairs = 0  # that have been asked about, so that a few queries build nothing
 
@@ -105,7 +102,7 @@ class MixedSearch:
         sizes, floors = spans[:, 1] - spans[:, 0], np.empty(count)
         is_wide = sizes > max(_FEW_ROWS, self._count // 200)
         self._pairs += (pairs := int(sizes[is_wide].sum()))
-        if self._means.recall == 1:  # Or answers would depend on the batch.
+        if self._recall == 1:  # Or answers would depend on the batch.
             is_wide &= pairs > _FEW_PAIRS and self._pairs > _WORTH_AN_INDEX * self._count
 
         def search(chosen: NDArray[np.intp], width: int) -> Hits:
@@ -134,7 +131,7 @@ class MixedSearch:
             return floors[chosen] * TIED ** (4 * is_sharp) > tie_ends
 
         width = round(first_width(k) * (min(self._screen.blur, 3) if is_wide.any() else 1))
-        width *= 2 if count <= _FEW_QUERIES and self._means.recall == 1 else 1
+        width *= 2 if count <= _FEW_QUERIES and self._recall == 1 else 1
         # A batch's embedding is wider than its rows, so it is kept to a share of the stored one.
         step = max(self._count // 2, _LEAST_BATCH)
         for start in range(0, count, step):
@@ -153,10 +150,8 @@ class MixedSearch:
         spread = terms.both_missing.sum() ** (1 / terms.power)
         dtype = np.float32 if _SINGLE_RANGE[0] < spread < _SINGLE_RANGE[1] else np.float64
         vectors, least = embed(terms, embedding, points, False, dtype)
-        metric = "euclidean" if terms.power == 2 else "manhattan"
-        index = self._means.indexed(
-            vectors, metric, self._ranks, "scan" if self._is_small else "auto"
-        )
+        method, metric = "scan" if self._is_small else "auto", ("minkowski", terms.power)
+        index = Index(vectors, self._ranks, *metric, self._recall, method=method, copy=False)
         return _Screen(embedding, rare, blur, index, least, 2 * float(np.finfo(dtype).eps) + 1e-13)
 
     def _sift(
