@@ -195,6 +195,7 @@ def test_a_test_row_with_a_gap_is_still_a_twin():
         {
             "a": np.where(random.random(80) < 0.5, np.nan, random.random(80)),
             "b": np.arange(80),
+            "day": np.arange(80).astype("datetime64[D]"),
             "c": random.choice(["x", "y", None], 80).tolist(),
             "y": random.random(80),
         }

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
@@ -18,6 +19,8 @@ _COMPILED_PACKAGES = ("kernels", "metrics", "search", "voting")
 
 def cache_on_disk(dispatcher: Any) -> Any:
     """Give a Numba dispatcher our cache."""
+    if not hasattr(dispatcher, "py_func"):
+        raise ImportError("nearkin's kernels only run compiled. Unset NUMBA_DISABLE_JIT.")
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
         dispatcher._cache = _Cache(dispatcher.py_func)
     return dispatcher
@@ -50,7 +53,9 @@ class _FilePerSignature:
     """Numba numbers a function's signatures in one index, so two processes can swap them."""
 
     def __init__(self, folder: str, name: str) -> None:
-        self._folder, self._name = folder, name
+        # Numba writes an index before its data, so under an old name it could point at old code.
+        stamp = hashlib.sha256(_source_stamp() + numba.__version__.encode()).hexdigest()[:8]
+        self._folder, self._name = folder, f"{name}-{stamp}"
 
     def _file(self, key: object) -> IndexDataCacheFile:
         digest = hashlib.sha256(repr((key, CHOSEN.name)).encode()).hexdigest()[:16]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from polars import selectors
 
 from nearkin.errors import InputError, note
 from nearkin.learning import scores
@@ -110,10 +109,18 @@ def _labelled(core: Core, test: Any) -> Iterator[Labelled]:
 
 def _fingerprints(core: Core, frame: pl.DataFrame) -> NDArray[np.uint64]:
     """Give equal numbers to rows with equal features. With a gap, they are not at distance 0."""
-    names = list(core.reader.types)
-    numbers = selectors.numeric().cast(pl.Float64).fill_nan(None)
-    alike = frame.select(names).with_columns(numbers, selectors.enum().cast(pl.String))
-    return alike.hash_rows().to_numpy()
+    columns = [_widened(frame[name]) for name in core.reader.types]
+    return pl.DataFrame(columns).hash_rows().to_numpy()
+
+
+def _widened(column: pl.Series) -> pl.Series:
+    """Polars hashes equal values alike only if they have one type."""
+    if column.dtype in (pl.List, pl.Array):
+        is_vector = column.dtype.inner.is_numeric()  # type: ignore[attr-defined]
+        return column.cast(pl.List(pl.Float64 if is_vector else pl.String))
+    if column.dtype.is_numeric() or column.dtype.is_temporal():
+        return pl.Series(column.name, numbers_of(column)).fill_nan(None)
+    return column.cast(pl.String) if column.dtype == pl.Enum else column
 
 
 def _twins(core: Core, validation: Validation, folds: Any, score: float) -> dict[str, Any]:

@@ -16,6 +16,11 @@ from nearkin.model.holdings import Holdings
 from nearkin.voting import Weighting
 
 _PATIENCE = 3600  # seconds: another writer may be refitting
+# Another tool may have left the file in WAL mode, where erased rows linger. macOS needs fullfsync.
+_FOR_WRITING = (
+    "PRAGMA journal_mode = DELETE; PRAGMA secure_delete = ON; "
+    "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON"
+)
 _FAULTS = OSError, sqlite3.Error, zlib.error, MemoryError, pl.exceptions.PolarsError
 _MISREAD = ValueError, TypeError, LookupError, AttributeError
 
@@ -37,7 +42,7 @@ def transaction(path: Path, is_writing: bool = False) -> Iterator[sqlite3.Connec
         sqlite3.connect(address, timeout=_PATIENCE, isolation_level=None, uri=True)
     ) as file:
         if is_writing:
-            file.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA")
+            file.executescript(_FOR_WRITING)
         file.execute("BEGIN IMMEDIATE" if is_writing else "BEGIN")
         yield file
         file.commit()
