@@ -81,6 +81,20 @@ def note(message: str) -> None:
     warnings.warn(message, NearkinWarning, stacklevel=level)
 
 
+def noted[Result](work: Callable[[], Result]) -> tuple[Result, list[str]]:
+    """Also give the notes that the work made."""
+    token = notebook.set(notes := list[str]())
+    try:
+        return work(), list(dict.fromkeys(notes))
+    finally:
+        notebook.reset(token)
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut text to so many characters."""
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def printable(text: str) -> str:
     """A file's text must not reach the terminal as commands."""
     return "".join(each if each.isprintable() else " " for each in text)
@@ -100,3 +114,9 @@ def choices(wanted: object, known: Iterable[str], lead: str = "Choose from") -> 
     close = difflib.get_close_matches(str(wanted).lower(), by_lower_case, n=1, cutoff=0.75)
     guess = f"Did you mean {by_lower_case[close[0]]!r}? " if close else ""
     return f"{guess}{lead} {listed(known)}."
+
+
+def require_among(what: str, value: object, known: Iterable[str]) -> None:
+    """Refuse a name that is not one of these."""
+    if value not in (known := tuple(known)):
+        raise InputError(f"Unknown {what} {value!r}. {choices(value, known)}")

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nearkin.cli.console import tell
-from nearkin.errors import printable
+from nearkin.errors import printable, shortened
 from nearkin.tables.writing import is_delimited, write, write_text
 
 _MOST_ROWS, _WIDEST_CELL = 100, 40
@@ -87,9 +87,7 @@ def _print_table(frame: pl.DataFrame) -> int:
     room, columns = console.width if console.is_terminal else 10_000, list[Iterable[Text]]()
     for column in frame:
         cells = [printable(column.name), *map(_cell, column.to_list())]
-        cells = [
-            each if len(each) <= _WIDEST_CELL else each[: _WIDEST_CELL - 1] + "…" for each in cells
-        ]
+        cells = [shortened(each, _WIDEST_CELL) for each in cells]
         room -= max(map(cell_len, cells)) + 3
         if room < -3 and columns:
             break

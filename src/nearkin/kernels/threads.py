@@ -173,6 +173,18 @@ def run_tasks(task: Task, count: int, threads: int, cycles: float) -> None:
         job.end()
 
 
+def run_batches(
+    task: Callable[[int, int, StopFlag], object], size: int, count: int, threads: int, cycles: float
+) -> None:
+    """Call `task(first, last, stop)` on `count` equal ranges that cover `range(size)`."""
+    run_tasks(
+        lambda at, stop: task(at * size // count, (at + 1) * size // count, stop),
+        count,
+        threads,
+        cycles,
+    )
+
+
 def run_ranges(task: Callable[[int, int], object], size: int, cycles: float) -> None:
     """Call `task(start, stop)` on brief ranges that cover `range(size)`."""
     if size and cycles < _WORTH_A_THREAD:
@@ -180,7 +192,7 @@ def run_ranges(task: Callable[[int, int], object], size: int, cycles: float) -> 
         return
     threads = threads_for(cycles)
     count = min(size, max(1 if threads == 1 else 4 * threads, int(4 * cycles // _BRIEF)))
-    run_tasks(lambda i, _: task(i * size // count, (i + 1) * size // count), count, threads, cycles)
+    run_batches(lambda start, stop, _: task(start, stop), size, count, threads, cycles)
 
 
 def map_on_threads(work: Callable[[Any], Any], items: Sequence[Any], most: int) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from nearkin.errors import InputError, choices, note
+from nearkin.errors import InputError, choices, note, require_among
 from nearkin.tables.finders import check_metric, has_approximate_form
 from nearkin.tables.scaling import SCALES
 from nearkin.voting import KERNELS, WEIGHTINGS, Weighting
@@ -126,11 +126,10 @@ def as_candidates(
         )
     )
     for each in candidates.weights:
-        if not callable(each) and each not in WEIGHTINGS:
-            raise InputError(f"Unknown weights {each!r}. {choices(each, WEIGHTINGS)}")
+        if not callable(each):
+            require_among("weights", each, WEIGHTINGS)
     for each in candidates.scale:
-        if not isinstance(each, str) or each not in SCALES:
-            raise InputError(f"Unknown scale {each!r}. {choices(each, SCALES)}")
+        require_among("scale", each, SCALES)
     for each in candidates.metric:
         check_metric(each)
     if has_bandwidth and not set(candidates.weights) & set(KERNELS):

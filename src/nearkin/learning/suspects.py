@@ -69,7 +69,7 @@ def misplaced(cases: Cases, ranks: NDArray[np.int64]) -> tuple[Suspects, Suspect
         np.full((len(rows), _AROUND), np.nan),
         np.zeros((len(rows), _AROUND), np.intp),
     )
-    point_of_case = points[np.unique(cases.case_of_row, return_index=True)[1]]
+    point_of_case = points[cases.bounds[:-1]]
     for batch in in_batches(np.arange(len(rows)), 0):
         for around in cases.leave_out(rows[batch], _AROUND):
             whole = around.hits.counts >= _AROUND

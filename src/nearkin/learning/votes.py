@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.errors import InputError, choices, listed
+from nearkin.errors import InputError, choices, listed, require_among
 from nearkin.tables.target import label_text
+from nearkin.voting.weights import MOST_VOTES
 
 AVERAGES = ("mean", "median")
 _MOST_COSTED_CLASSES = 1000
@@ -75,8 +76,7 @@ def as_votes(
     bandwidth: Any,
 ) -> Votes:
     """Check the user's options. `names` are the classes'."""
-    if average not in AVERAGES:
-        raise InputError(f"Unknown average {average!r}. {choices(average, AVERAGES)}")
+    require_among("average", average, AVERAGES)
     given = {
         "classify": {"class_weight": class_weight, "priors": priors, "costs": costs},
         "regress": {
@@ -136,6 +136,6 @@ def _class(label: Any, names: list[str], option: str) -> str:
 
 
 def _amount(value: Any, option: str) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1e40:
-        raise InputError(f"{option} takes numbers from 0 to 1e40, not {value!r}.")
+    if not isinstance(value, Real) or not 0 <= float(value) <= MOST_VOTES:
+        raise InputError(f"{option} takes numbers from 0 to {MOST_VOTES:g}, not {value!r}.")
     return float(value)

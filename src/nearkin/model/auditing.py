@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.errors import InputError, choices, note
+from nearkin.errors import InputError, note, require_among
 from nearkin.learning import suspects
 from nearkin.learning.cases import Cases
 from nearkin.model.core import Core
@@ -71,8 +71,8 @@ def findings(core: Core) -> pl.DataFrame:
 def cleaned(core: Core, found: Any, drop: str | Iterable[str], merge: bool) -> pl.DataFrame:
     """Leave out the rows that have these problems. With `merge`, copies pool their targets."""
     drop = list(drop) if isinstance(drop, Iterable) and not isinstance(drop, str) else [drop]
-    for each in (each for each in drop if each not in PROBLEMS):
-        raise InputError(f"Unknown problem {each!r}. {choices(each, PROBLEMS)}")
+    for each in drop:
+        require_among("problem", each, PROBLEMS)
     if as_file(found):
         found = take_in(found, ["id", "nearest"], []).frame
     found, stock = findings(core) if found is None else as_frame(found), core.stock

@@ -28,6 +28,7 @@ from nearkin.tables.plain import PlainEncoder
 from nearkin.tables.rules import Rules, ruled_columns
 from nearkin.tables.target import Target, label_text
 from nearkin.tables.values import Levels, numbers_of
+from nearkin.voting.weights import MOST_VOTES
 
 _MOST_MEASURED = 2000
 
@@ -254,7 +255,9 @@ class Core:
         if (name := self.recipe.sample_weight) is None:
             return None
         weights = numbers_of(self.stock.frame.get_column(name))
-        if (is_bad := ~((weights >= 0) & (weights <= 1e40))).any():
+        if (is_bad := ~((weights >= 0) & (weights <= MOST_VOTES))).any():
             row = int(is_bad.argmax())
-            raise BadCell(name, row, f"the weight {weights[row]:g}", "Give one from 0 to 1e40")
+            raise BadCell(
+                name, row, f"the weight {weights[row]:g}", f"Give one from 0 to {MOST_VOTES:g}"
+            )
         return weights

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.errors import InputError, choices, note, renumbered
+from nearkin.errors import InputError, choices, note, renumbered, require_among
 from nearkin.learning.settings import as_candidates
 from nearkin.learning.twins import TWIN_RULES
 from nearkin.learning.votes import Votes, as_votes
@@ -24,7 +24,7 @@ from nearkin.model.stock import Stock, as_ids
 from nearkin.progress import working
 from nearkin.search.checks import as_recall
 from nearkin.tables.features import TOKEN_KINDS
-from nearkin.tables.frames import as_frame, free_name, is_pandas
+from nearkin.tables.frames import as_frame, declared_kinds, free_name, is_pandas
 from nearkin.tables.kinds import declared_columns
 from nearkin.tables.reading import conform
 from nearkin.tables.rules import as_age
@@ -103,8 +103,7 @@ def fit(
     """
     kinds, column_weights = _as_dict(kinds, "kinds"), _as_dict(column_weights, "column_weights")
     recall = as_recall(recall)
-    if twins not in TWIN_RULES:
-        raise InputError(f"Unknown twins rule {twins!r}. {choices(twins, TWIN_RULES)}")
+    require_among("twins rule", twins, TWIN_RULES)
     if task == "auto" and target is not None and (log_target or average == "median"):
         task = "regress"
     outcomes, target = (target, None) if _is_column(target) else (None, target)
@@ -231,7 +230,7 @@ def _with_column(intake: Intake, values: Any, role: str) -> tuple[Intake, str]:
     if role == "target" and name in frame.columns and frame[name].equals(column):
         return intake, name
     name = free_name(name, frame.columns)
-    kinds = {name: "category"} if str(getattr(values, "dtype", "")) == "category" else {}
+    kinds = declared_kinds(values.to_frame(name)) if is_pandas(values, "Series") else {}
     frame = frame.with_columns(owned(column).alias(name))
     return intake._replace(frame=frame, kinds=intake.kinds | kinds), name
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearkin.errors import shortened
 from nearkin.learning.cases import Cases
 from nearkin.learning.forecast import Forecast, left_out
 from nearkin.learning.scores import Plain
@@ -107,7 +108,7 @@ class Portrait:
         answers = cases.decide(around, around.ballots(settings.k), settings)
         ballots, neighbours = answers.ballots, []
         for place, case in enumerate(ballots.voters[:_SHOWN_CASES]):
-            members = np.arange(*np.searchsorted(cases.case_of_row, [case, case + 1]))
+            members = np.arange(*cases.bounds[case : case + 2])
             members = members[members != row]
             shown = members[core.stock.id_ranks[core.examples.rows[members]].argmin()]
             neighbour = self._described(shown) | {"rows": len(members)}
@@ -150,4 +151,4 @@ def _plain(cell: Any) -> Any:
     if cell is None or isinstance(cell, int):
         return cell
     text = ", ".join(map(str, cell)) if isinstance(cell, pl.Series) else str(cell)
-    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
+    return shortened(text, _LONGEST_CELL)

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import psutil
 
-from nearkin.errors import notebook
+from nearkin.errors import noted
 from nearkin.model import store
 from nearkin.model.core import Core
 from nearkin.model.keeping import FileKeeper, Keeper
@@ -26,12 +26,8 @@ _BATCH, _CHECKED, _CHANGES, _LISTED = 5000, 20, 20, 10
 
 def measurements(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Changes are timed on a copy on the same disk, unless its folder is read-only."""
-    token = notebook.set([])  # They would be about our own trials.
-    try:
-        with working("Measuring", None):
-            return _measure(store.located(path))
-    finally:
-        notebook.reset(token)
+    with working("Measuring", None):  # Any notes would be about our own trials.
+        return noted(lambda: _measure(store.located(path)))[0]
 
 
 def _measure(path: Path) -> dict[str, Any]:

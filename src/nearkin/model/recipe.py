@@ -19,6 +19,11 @@ class Offer(NamedTuple):
     wanted: tuple[str, ...]
     weights: tuple[tuple[Any, float], ...]  # by a name, or a tuple of them
 
+    @classmethod
+    def settled(cls, columns: tuple[Column, ...]) -> Offer:
+        """Offer just these features, as they are."""
+        return cls(tuple(name for each in columns for name in each.sources), columns, (), ())
+
 
 class Recipe(NamedTuple):
     """Its fields are plain values, apart from a user's function for weights."""
@@ -84,7 +89,7 @@ def settings_from(plain: dict[str, Any]) -> Settings:
 
 def _offer(plain: dict[str, Any] | None, columns: tuple[Column, ...]) -> Offer:
     if plain is None:  # Format 1 has only what was settled, so that stands.
-        return Offer(tuple(name for each in columns for name in each.sources), columns, (), ())
+        return Offer.settled(columns)
     weights = [
         (key if isinstance(key, str) else tuple(key), each) for key, each in plain["weights"]
     ]

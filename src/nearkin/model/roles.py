@@ -8,7 +8,6 @@ import polars as pl
 from nearkin.errors import InputError, note
 from nearkin.model.intake import Intake
 from nearkin.tables.frames import column_named, names_in
-from nearkin.tables.rules import ruled_columns
 
 
 class Roles(NamedTuple):
@@ -25,11 +24,6 @@ class Roles(NamedTuple):
     wanted: set[str]  # those that were given a kind or a weight
     kinds: dict[Any, Any]
     weights: dict[Any, float]
-
-    @property
-    def ruled(self) -> list[str]:
-        """The columns that decide eligibility."""
-        return ruled_columns(self.same, self.time)
 
 
 def cast_roles(

@@ -53,8 +53,7 @@ def refitted(stock: Stock, recipe: Recipe) -> Core:
     try:
         return _refitted(Stock(frame, stock.ids, stock.objects), recipe, recipe.offer)
     except InputError as error:  # Erasing a row must not hang on other rows' values.
-        sources = tuple(name for column in recipe.columns for name in column.sources)
-        offer = Offer(sources, recipe.columns, (), ())
+        offer = Offer.settled(recipe.columns)
         core = _refitted(Stock(frame, stock.ids, stock.objects), recipe, offer)
         note(f"The columns kept their kinds, as a fresh fit would be refused: {error}")
         return core

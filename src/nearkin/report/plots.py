@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from nearkin.errors import printable
+from nearkin.errors import printable, shortened
 from nearkin.report.wording import Wording, number
 lazy from nearkin.report.report import Report
 
@@ -232,8 +232,7 @@ def _format(axis: Any, written: Any) -> None:
 
 
 def _label(text: str) -> str:
-    text = printable(text)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return shortened(printable(text), _LONGEST_LABEL)
 
 
 def _svg(draw: Any) -> str:

@@ -9,7 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import as_int, inline, kernel
-from nearkin.kernels.lanes import DOUBLES, Lanes, as_doubles, bits_of, count_bits, filled, load
+from nearkin.kernels.lanes import (
+    DOUBLES,
+    Lanes,
+    as_doubles,
+    bits_of,
+    count_bits,
+    filled,
+    load,
+    padded,
+)
 from nearkin.kernels.matrix import Matrix, aligned_zeros, matrix_of, read_row
 from nearkin.kernels.threads import StopFlag, run_ranges, stopped
 from nearkin.kernels.vectors import Vector
@@ -64,7 +73,7 @@ class BitScan(Sweep):
     def __init__(self, metric: Metric, rows: NDArray[Any], ids: NDArray[np.int64]) -> None:
         super().__init__(metric, rows, ids)
         count, columns = rows.shape
-        values = np.zeros((2, -(-columns // _WORD) * _WORD))
+        values = np.zeros((2, padded(columns, _WORD)))
         if is_hamming := isinstance(metric, Hamming):
             values[:, :columns] = rows.min(axis=0), rows.max(axis=0)
         words = aligned_zeros((-(-count // STRIP), values.shape[1] // _WORD, STRIP), np.int64)

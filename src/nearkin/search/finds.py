@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.compiling import allocating, as_int, inline
-from nearkin.kernels.lanes import DOUBLES, Lanes, count_bits, lowest_bit, pack, pack_lanes
+from nearkin.kernels.compiling import allocating, inline
+from nearkin.kernels.lanes import DOUBLES, Lanes, count_bits, pack, pack_lanes
 from nearkin.kernels.select import bound_on_smallest, keep_within
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics.gauge import Placed
 from nearkin.metrics.protocol import NO_PLACE, Metric
 from nearkin.search.keys import STRIP, Measurer, confirm, first_limit, limit_at, limit_beside
-from nearkin.search.protocol import is_restricted
-from nearkin.search.ranking import Ranking, any_eligible
+from nearkin.search.ranking import Ranking, eligible_bits
 
 SIZE, DUE = range(2)
 _NOTHING = -1.0  # a limit that no key is within
@@ -88,10 +87,7 @@ def add_strip(
     size: int,
 ) -> int:
     """List the marked and eligible rows of `members[start:]`, and give the new size."""
-    unchecked = bits if is_restricted(ranking.rules) else 0
-    while unchecked:
-        lane, unchecked = lowest_bit(unchecked), unchecked & (unchecked - 1)
-        bits -= (not any_eligible(ranking, query, as_int(members[start + lane]))) << lane
+    bits = eligible_bits(ranking, query, bits, members, start)
     for part in range(STRIP // DOUBLES):
         own = (bits >> (part * DOUBLES)) & 0xFF
         pack_lanes(strip[part], own, keys, size)

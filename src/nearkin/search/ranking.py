@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import allocating, as_int, inline, inner, kernel
-from nearkin.kernels.lanes import DOUBLES
+from nearkin.kernels.lanes import DOUBLES, lowest_bit
 from nearkin.kernels.select import FEW, Pairs, move_pair, order_of_few, precedes, sort_pairs
 from nearkin.search.protocol import Eligibility, Hits, blank_hits, is_eligible, is_restricted
 from nearkin.search.twins import NO_TWIN, NO_TWINS
@@ -66,6 +66,18 @@ def any_eligible(ranking: Ranking, query: int, row: int) -> bool:
     while row != NO_TWIN and not is_eligible(ranking.rules, query, row):
         row = next_twin(ranking.names, row)
     return row != NO_TWIN
+
+
+@inline
+def eligible_bits(
+    ranking: Ranking, query: int, bits: int, rows: NDArray[np.int32], start: int
+) -> int:
+    """Of the bits that mark some of `rows[start:]`, keep those that `any_eligible` allows."""
+    unchecked = bits if is_restricted(ranking.rules) else 0
+    while unchecked:
+        lane, unchecked = lowest_bit(unchecked), unchecked & (unchecked - 1)
+        bits -= (not any_eligible(ranking, query, as_int(rows[start + lane]))) << lane
+    return bits
 
 
 @inline

@@ -185,10 +185,10 @@ def confirm_eligible(
     query: int,
     rows: NDArray[np.int32],
     chosen: NDArray[np.int32],
-) -> float:
+) -> None:
     """Like `confirm`, for those of the rows that are eligible. They may lie in `chosen`."""
     count = 0
     for row in rows:
         chosen[count] = row
         count += any_eligible(ranking, query, as_int(row))
-    return confirm(measurer, ranking, query, chosen[:count])
+    confirm(measurer, ranking, query, chosen[:count])

@@ -15,10 +15,10 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 import nearkin
-from nearkin.errors import FileError, InputError
+from nearkin.errors import FileError, InputError, noted
 from nearkin.model import Model, Receipt
-from nearkin.serve.batching import Batcher, noted
-from nearkin.serve.guard import PUBLIC, Guard
+from nearkin.serve.batching import Batcher
+from nearkin.serve.guard import Guard
 from nearkin.serve.shapes import Shapes
 from nearkin.tables.frames import as_frame
 
@@ -70,7 +70,7 @@ def _add_page(app: FastAPI, model: Model, shapes: Shapes) -> None:
         text = resources.files(__package__).joinpath(path[1:] or "page.html").read_bytes()
         return lambda: Response(text, media_type=_ASSETS[path])
 
-    for path in (path for path in PUBLIC if path in _ASSETS):
+    for path in _ASSETS:
         app.get(path, include_in_schema=False)(sender(path))
 
     @app.get("/health")

@@ -9,20 +9,11 @@ from typing import Any
 import polars as pl
 from starlette.concurrency import run_in_threadpool
 
-from nearkin.errors import notebook
+from nearkin.errors import noted
 
 _Rows = list[dict[str, Any]]
 _Outcome = tuple[pl.DataFrame, list[str]] | Exception
 _FEW_ROWS = 32  # A larger request would hold the others up.
-
-
-def noted[Result](work: Callable[[], Result]) -> tuple[Result, list[str]]:
-    """Also give the notes that the work made."""
-    token = notebook.set(notes := list[str]())
-    try:
-        return work(), list(dict.fromkeys(notes))
-    finally:
-        notebook.reset(token)
 
 
 class Batcher:

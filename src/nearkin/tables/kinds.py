@@ -55,7 +55,7 @@ def settle_columns(
     The `wanted` columns are never taken for identifiers.
     """
     columns = [each for each in declared if set(each.sources) <= set(offered)]
-    taken, guessed, aside = {name for each in columns for name in each.sources}, {}, {}
+    taken, guessed = {name for each in columns for name in each.sources}, {}
     for name in (name for name in offered if name not in taken):
         # pandas and R save row numbers in a first column with no name.
         is_unnamed = name == "column_1" and "column_2" not in frame.columns and frame.width > 1

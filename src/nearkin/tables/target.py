@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.errors import InputError, choices, listed, note
+from nearkin.errors import InputError, listed, note, require_among
 from nearkin.tables.reading.gaps import is_missing
 from nearkin.tables.reading.numbers import is_number
 from nearkin.tables.values import Levels, numbers_of, without_nan
@@ -53,8 +53,7 @@ def rows_with_target(column: pl.Series) -> NDArray[np.intp]:
 
 def settle_task(column: pl.Series, task: str) -> str:
     """Give "classify" or "regress", and refuse a target that cannot serve for it."""
-    if task not in TASKS:
-        raise InputError(f"Unknown task {task!r}. {choices(task, TASKS)}")
+    require_among("task", task, TASKS)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         raise InputError(f"The target {column.name!r} must hold single values, not {column.dtype}.")
     column = column.filter(is_present(column))

@@ -26,7 +26,7 @@ _INVERSE_POWERS = {"distance": 1, "distance_squared": 2}
 KERNELS = tuple(_KERNELS)
 WEIGHTINGS = ("uniform", *_INVERSE_POWERS, *KERNELS)
 _BOUNDLESS = 1e200  # a weight past this counts as infinite, so that no sum overflows
-_MOST_VOTES = 1e40  # for a row, and for a class
+MOST_VOTES = 1e40  # for a row, and for a class
 
 
 def usual_bandwidths(ballots: Ballots, kernel_name: str, k: int) -> NDArray[np.float64]:
@@ -60,8 +60,8 @@ def weigh(
 
 def check_votes(votes: NDArray[np.float64], name: str) -> None:
     """Require factors whose products and sums cannot overflow."""
-    if not ((votes >= 0) & (votes <= _MOST_VOTES)).all():
-        raise InputError(f"Each {name} must be a number from 0 to {_MOST_VOTES:g}.")
+    if not ((votes >= 0) & (votes <= MOST_VOTES)).all():
+        raise InputError(f"Each {name} must be a number from 0 to {MOST_VOTES:g}.")
 
 
 def _ask(

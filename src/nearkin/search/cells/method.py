@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearkin.kernels.compiling import kernel
 from nearkin.kernels.matrix import matrix_of
-from nearkin.kernels.threads import NEVER_STOPPED, StopFlag, run_tasks, threads_for
+from nearkin.kernels.threads import NEVER_STOPPED, StopFlag, run_batches, threads_for
 from nearkin.kernels.tiling import MEMBERS, STRIP
 from nearkin.metrics.gauge import Gauge
 from nearkin.search.cells.building import NO_CELL, Partition, projected_runs
@@ -122,13 +122,12 @@ class Cells:
         largest = max(int(_BATCH_BYTES // (self.width + 8 * room + cycles / 40)), 4 * MEMBERS)
         batches = min(-(-count // (largest * threads)) * threads, count)
 
-        def task(batch: int, stop: StopFlag) -> None:
-            start, end = batch * count // batches, (batch + 1) * count // batches
-            own = np.empty((end - start, room)) if keys is None else keys[start:end]
-            chosen = np.arange(start, end, dtype=np.int32)
+        def task(first: int, last: int, stop: StopFlag) -> None:
+            own = np.empty((last - first, room)) if keys is None else keys[first:last]
+            chosen = np.arange(first, last, dtype=np.int32)
             search_batch(self.layout, matrix_of(queries), chosen, effort, rules, own, hits, stop)
 
-        run_tasks(task, batches, threads, cycles * count)
+        run_batches(task, count, batches, threads, cycles * count)
 
 
 def _narrowed(rows: NDArray[Any]) -> NDArray[Any]:

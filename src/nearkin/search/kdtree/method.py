@@ -8,7 +8,13 @@ from numpy.typing import NDArray
 from nearkin.kernels.compiling import as_int, kernel
 from nearkin.kernels.lanes import DOUBLES
 from nearkin.kernels.matrix import Matrix, matrix_of, read_row
-from nearkin.kernels.threads import NEVER_STOPPED, StopFlag, run_ranges, run_tasks, threads_for
+from nearkin.kernels.threads import (
+    NEVER_STOPPED,
+    StopFlag,
+    run_batches,
+    run_ranges,
+    threads_for,
+)
 from nearkin.metrics import Metric
 from nearkin.metrics.gauge import Gauge, gauge_of, read_embedded
 from nearkin.metrics.protocol import NO_PLACE
@@ -47,11 +53,11 @@ class KdTree:
         worth_sorting = count > 1000 and layout.tree.points.size > _CACHED_VALUES
         order = self._by_home(queries) if worth_sorting else np.arange(count)
 
-        def task(batch: int, stop: StopFlag, _alive: object = (self, queries)) -> None:
-            chosen = order[batch * count // batches : (batch + 1) * count // batches]
+        def task(first: int, last: int, stop: StopFlag, _alive: object = (self, queries)) -> None:
+            chosen = order[first:last]
             search_batch(self._shape, layout, matrix, chosen, rules, hits, stop)
 
-        run_tasks(task, batches, threads, cycles)
+        run_batches(task, count, batches, threads, cycles)
         return hits
 
     def leaves_visited(self, queries: NDArray[Any], k: int) -> float:

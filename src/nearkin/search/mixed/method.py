@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.kernels.threads import NEVER_STOPPED, StopFlag, run_tasks, threads_for
+from nearkin.kernels.threads import NEVER_STOPPED, StopFlag, run_batches, threads_for
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics.mixed import Terms
 from nearkin.search.bytescan import ByteScan
@@ -195,8 +195,7 @@ class MixedSearch:
             return
         batches = min(count, 1 if threads == 1 else 4 * threads)
 
-        def task(batch: int, stop: StopFlag) -> None:
-            part = batch * count // batches, (batch + 1) * count // batches
-            refine(stored, asked, leads, *part, k, self._names, rules, hits, stop)
+        def task(first: int, last: int, stop: StopFlag) -> None:
+            refine(stored, asked, leads, first, last, k, self._names, rules, hits, stop)
 
-        run_tasks(task, batches, threads, cycles)
+        run_batches(task, count, batches, threads, cycles)

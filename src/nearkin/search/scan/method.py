@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearkin.kernels.caching import is_compiled
 from nearkin.kernels.matrix import matrix_of
-from nearkin.kernels.threads import StopFlag, run_ranges, run_tasks, threads_for
+from nearkin.kernels.threads import StopFlag, run_batches, run_ranges, run_tasks, threads_for
 from nearkin.kernels.tiling import MEMBERS, STRIP
 from nearkin.metrics import Metric
 from nearkin.metrics.gauge import Gauge, gauge_of
@@ -83,11 +83,11 @@ class Scan:
         batches = min(-(-count // (largest * threads)) * threads, count)
         order = np.arange(count) if batches <= 1 else self._by_home(queries, k)
 
-        def task(batch: int, stop: StopFlag, _alive: object = queries) -> None:
-            chosen = order[batch * count // batches : (batch + 1) * count // batches]
+        def task(first: int, last: int, stop: StopFlag, _alive: object = queries) -> None:
+            chosen = order[first:last]
             search_batch(self._layout, matrix, chosen, rules, hits, room, 0, 1, stop)
 
-        run_tasks(task, batches, threads, cycles)
+        run_batches(task, count, batches, threads, cycles)
         return hits
 
     def _by_home(self, queries: NDArray[Any], k: int) -> NDArray[np.int64]:

@@ -136,14 +136,14 @@ def _find_core(scratch: _Scratch) -> tuple[Lanes, float]:
     sample, squared, limit = scratch.sample, scratch.squared, np.inf
     for place in range(_SAMPLE):
         squared[place] = 0.0
-    origin = centre = load(sample[0], 0)
+    centre = load(sample[0], 0)
     for _ in range(3):
         sums, members = filled(np.float32(0)), 0
         for place in range(_SAMPLE):
             inside = squared[place] <= limit
-            sums += (load(sample[place], 0) - origin) * np.float32(inside)
+            sums += (load(sample[place], 0) - centre) * np.float32(inside)
             members += inside
-        origin = centre = origin + sums * (1 / members)
+        centre = centre + sums * (1 / members)
         for place in range(_SAMPLE):
             squared[place] = _squared_distance(sample, place, centre)
         limit = bound_on_smallest(squared, as_int(_SAMPLE), as_int(2 * _SAMPLE // 3))

@@ -15,7 +15,6 @@ from nearkin.kernels.lanes import (
     LINE_BYTES,
     count_bits,
     load_doubles,
-    lowest_bit,
     make_pack,
     prefetch,
     store,
@@ -29,8 +28,7 @@ from nearkin.kernels.tiling import (
     member_and_place,
     run_tiles,
 )
-from nearkin.search.protocol import is_restricted
-from nearkin.search.ranking import Ranking, any_eligible
+from nearkin.search.ranking import Ranking, eligible_bits
 from nearkin.search.scan.grid import Grid
 from nearkin.search.scan.screen import Screen, admit, aim, bounds, scales_for
 from nearkin.search.shortlist import MOST_ADDED, Shortlists, settle, thin
@@ -133,11 +131,7 @@ def _list_rows(
             # Strips run across blocks, so the first and last hold some rows of others.
             own = (1 << min(site.stop - first, STRIP)) - (1 << max(site.start - first, 0))
             passed = own & screen.tile.passed[member, place]
-            unchecked = passed if is_restricted(ranking.rules) else 0
-            while unchecked:
-                lane, unchecked = lowest_bit(unchecked), unchecked & (unchecked - 1)
-                row = as_int(site.order[first + lane])
-                passed -= (not any_eligible(ranking, lists.queries[slot], row)) << lane
+            passed = eligible_bits(ranking, lists.queries[slot], passed, site.order, first)
             _pack(tiles.inverses, first, passed, found[0], size)
             _pack(tiles.norms[-1], first, passed, found[1], size)
             _pack(screen.tile.sums[member, place], 0, passed, screen.found_sums, size)

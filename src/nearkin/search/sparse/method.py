@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from nearkin.kernels.compiling import allocating, as_int, inline, inner, kernel
 from nearkin.kernels.lanes import DOUBLES, bits_of, filled, load, lowest_bit, maximum, padded, store
 from nearkin.kernels.matrix import DOUBLE, Matrix
-from nearkin.kernels.threads import StopFlag, run_tasks, stopped, threads_for
+from nearkin.kernels.threads import StopFlag, run_batches, stopped, threads_for
 from nearkin.kernels.vectors import Vector
 from nearkin.metrics import Metric, protocol
 from nearkin.metrics.gauge import Gauge, Placed, gauge_of, measure, read_embedded
@@ -89,11 +89,10 @@ class Inverted:
         threads = threads_for(cycles)
         batches = min(count, 1 if threads == 1 else 8 * threads)
 
-        def task(batch: int, stop: StopFlag) -> None:
-            first, last = batch * count // batches, (batch + 1) * count // batches
+        def task(first: int, last: int, stop: StopFlag) -> None:
             _search(self._shape, layout, lines, longest, first, last, rules, hits, stop)
 
-        run_tasks(task, batches, threads, cycles)
+        run_batches(task, count, batches, threads, cycles)
         return hits
 
 
